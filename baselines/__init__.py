@@ -1,0 +1,1 @@
+"""Published scores, installed as `dopamine_like.baselines`."""

@@ -1,0 +1,26 @@
+"""Deep Q-learning: `train` an agent, `evaluate` it, and `load_policy` to play with it."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dopamine_like.experiment.evaluation import evaluate
+    from dopamine_like.experiment.policy import load_policy
+    from dopamine_like.experiment.training import train
+
+__all__ = ["evaluate", "load_policy", "train"]
+__version__ = "0.1.0"
+
+# TensorFlow reads these once, on import. Without oneDNN, convolutions train at half the speed.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+_MODULES = {"train": "training", "evaluate": "evaluation", "load_policy": "policy"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports a call when it is first used, so that `--help` and `list` need no TensorFlow."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.experiment.{_MODULES[name]}"), name)

@@ -1,0 +1,98 @@
+"""The loop of a replay agent: the actor fills a block while the learner works on the last."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from dopamine_like import state
+from dopamine_like.agents.actor import Actor
+from dopamine_like.agents.learner import Learner
+from dopamine_like.agents.schedule import Schedule
+from dopamine_like.interfaces import Step
+from dopamine_like.replay.block import Block
+from dopamine_like.replay.memory import ReplayMemory
+
+
+class ReplayTrainer:
+    """A `Trainer`. Only the learner's side touches the replay, so timing changes no result.
+
+    Args:
+        epsilon: Maps the number of steps taken to the chance of a random action.
+        refresh_actor: Copies the learner's weights to the actor's own network. None means that
+            they share one network, and so take turns.
+    """
+
+    def __init__(
+        self,
+        actor: Actor,
+        learner: Learner,
+        replay: ReplayMemory,
+        block: Block,
+        schedule: Schedule,
+        epsilon: Callable[[int], float],
+        refresh_actor: Callable[[], None] | None,
+    ) -> None:
+        self.memory_bytes = replay.memory_bytes
+        self._actor, self._learner, self._replay = actor, learner, replay
+        self._block, self._schedule = block, schedule
+        self._epsilon, self._refresh_actor = epsilon, refresh_actor
+        self._steps = self._updates = self._time_in_block = 0
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner")
+        self._learning: Future[None] | None = None
+        if refresh_actor:
+            refresh_actor()
+
+    def act(self, observation: np.ndarray, first: np.ndarray) -> np.ndarray:
+        self._actor.epsilon = self._epsilon(self._steps)
+        actions = self._actor.act(observation, first)
+        self._block.record_action(self._time_in_block, observation, first, actions)
+        return actions
+
+    def observe(self, step: Step) -> None:
+        self._block.record_step(self._time_in_block, step)
+        self._steps += len(step.reward)
+        self._time_in_block = (self._time_in_block + 1) % len(self._block.action)
+        if self._time_in_block > 0:
+            return
+        if self._refresh_actor is None:
+            self._learn(self._block, self._steps)
+            return
+        block = Block(*(column.copy() for column in self._block))
+        self.settle()
+        if self._updates:
+            self._refresh_actor()
+        self._learning = self._thread.submit(self._learn, block, self._steps)
+
+    def settle(self) -> None:
+        if self._learning:
+            self._learning.result()
+
+    def statistics(self) -> dict[str, float]:
+        return {
+            "updates": self._updates,
+            "epsilon": self._epsilon(self._steps),
+            **self._learner.statistics(),
+        }
+
+    def state(self) -> state.Tree:
+        return {
+            "actor": self._actor.state(),
+            "learner": self._learner.state(),
+            "replay": self._replay.state(),
+            "block": self._block._asdict(),
+            **state.attributes(self, "_steps", "_updates", "_time_in_block"),
+        }
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _learn(self, block: Block, steps: int) -> None:
+        self._replay.add(block)
+        if self._replay.is_empty:
+            return
+        for updates, copy_target in self._schedule.between(steps - block.action.size, steps):
+            self._learner.learn(updates)
+            self._updates += updates
+            if copy_target:
+                self._learner.copy_target()

@@ -1,0 +1,32 @@
+"""The seam between the library and TensorFlow or JAX, which Keras chooses by `KERAS_BACKEND`.
+
+Code above the seam is written with `keras.ops` and Keras variables. It needs these few things
+that Keras does not have, and `on_tensorflow` and `on_jax` each provide all of them:
+
+- `compile_function(function, reads, writes, xla, on_host)`: a fast form of a function of arrays
+  that may read the variables in `reads` and change those in `writes`, and no others.
+- `fuse(function)`: marks elementwise work, within a compiled function, to run as one kernel.
+- `gradients(function, variables)`: for `function() -> (loss, extras)`, gives (gradients, extras).
+- `repeat(function, inputs)`: calls `function` on each slice of `inputs` in turn and stacks the
+  results. `repeats_well(convolutional)` says whether that beats one compiled call per slice.
+- `zeros(shape, dtype, on_host)`, `read_rows(variable, indices)`, `write_rows(variable, indices,
+  rows)`: large tables that change in place.
+- `accelerator()`: the device that computes, or None for the CPU.
+"""
+
+import importlib
+
+from dopamine_like.backend.startup import import_keras
+
+NAME = import_keras().backend.backend()
+_chosen = importlib.import_module(f"{__name__}.on_{NAME}")
+
+accelerator = _chosen.accelerator
+compile_function = _chosen.compile_function
+fuse = _chosen.fuse
+gradients = _chosen.gradients
+read_rows = _chosen.read_rows
+repeat = _chosen.repeat
+repeats_well = _chosen.repeats_well
+write_rows = _chosen.write_rows
+zeros = _chosen.zeros

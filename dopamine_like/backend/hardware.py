@@ -1,0 +1,42 @@
+"""Facts about this machine."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+_CONTAINER_MEMORY_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
+
+
+class Accelerator(NamedTuple):
+    name: str
+    memory_bytes: int
+    has_bfloat16: bool
+
+
+def cores() -> int:
+    """Counts the cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def cpu_has_bfloat16() -> bool:
+    cpuinfo = Path("/proc/cpuinfo")
+    flags = cpuinfo.read_text().split() if cpuinfo.exists() else []
+    return "avx512_bf16" in flags or "amx_bf16" in flags
+
+
+def available_memory() -> int:
+    """Returns the bytes that this process can still take, within its container's limit."""
+    limits = [file.read_text().strip() for file in _CONTAINER_MEMORY_LIMITS if file.exists()]
+    in_container = [int(limit) - resident_memory() for limit in limits if limit != "max"]
+    return min([psutil.virtual_memory().available, *in_container])
+
+
+def resident_memory() -> int:
+    return psutil.Process().memory_info().rss

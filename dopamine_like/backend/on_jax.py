@@ -1,0 +1,146 @@
+"""The backend functions on JAX. The package's docstring gives their contracts.
+
+JAX transforms pure functions, so each transform here passes the variables' values in as
+arguments, lets Keras stand them in for the variables, and assigns the new values afterwards.
+"""
+
+import contextlib
+import contextvars
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import keras
+
+from dopamine_like.backend import hardware
+
+Variables = Sequence[keras.Variable]
+
+# Otherwise the first run to start takes most of the card.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+_FIRST_GPU_WITH_BFLOAT16 = 8.0
+
+
+class _Access(NamedTuple):
+    reads: Variables
+    writes: Variables
+
+
+_being_compiled: contextvars.ContextVar[_Access] = contextvars.ContextVar("being_compiled")
+
+
+@functools.cache
+def accelerator() -> hardware.Accelerator | None:
+    device = jax.devices()[0]
+    if device.platform == "cpu":
+        return None
+    return hardware.Accelerator(
+        name=device.device_kind,
+        memory_bytes=device.memory_stats()["bytes_limit"],
+        has_bfloat16=device.platform == "tpu"
+        or float(device.compute_capability) >= _FIRST_GPU_WITH_BFLOAT16,
+    )
+
+
+def _placed(on_host: bool) -> contextlib.AbstractContextManager[Any]:
+    return jax.default_device(jax.devices("cpu")[0]) if on_host else contextlib.nullcontext()
+
+
+def _values(variables: Variables) -> list[Any]:
+    return [variable.value for variable in variables]
+
+
+def _assign(variables: Variables, values: Sequence[Any]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+@contextlib.contextmanager
+def _standing_in(variables: Variables, values: Sequence[Any]) -> Iterator[None]:
+    """Keras's scopes do not nest, so the values of the enclosing one are carried in."""
+    access = _being_compiled.get()
+    enclosing = [(variable, variable.value) for variable in (*access.reads, *access.writes)]
+    with keras.StatelessScope([*enclosing, *zip(variables, values, strict=True)]):
+        yield
+
+
+def compile_function(
+    function: Callable[..., Any],
+    reads: Variables = (),
+    writes: Variables = (),
+    xla: bool = False,
+    on_host: bool = False,
+) -> Callable[..., Any]:
+    del xla  # JAX has nothing else.
+
+    @functools.partial(jax.jit, donate_argnums=0)
+    def pure(written: list[Any], read: list[Any], *arguments: Any) -> tuple[list[Any], Any]:
+        token = _being_compiled.set(_Access(reads, writes))
+        try:
+            with _standing_in([*reads, *writes], [*read, *written]):
+                result = function(*arguments)
+                return _values(writes), result
+        finally:
+            _being_compiled.reset(token)
+
+    def call(*arguments: Any) -> Any:
+        with _placed(on_host):
+            written, result = pure(_values(writes), _values(reads), *arguments)
+        _assign(writes, written)
+        return jax.device_get(result)
+
+    return call
+
+
+def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def gradients(
+    function: Callable[[], tuple[Any, Any]], variables: Variables
+) -> tuple[list[Any], Any]:
+    writes = _being_compiled.get().writes
+
+    def pure(values: list[Any]) -> tuple[Any, tuple[list[Any], Any]]:
+        with _standing_in(variables, values):
+            loss, extras = function()
+            return loss, (_values(writes), extras)
+
+    found, (written, extras) = jax.grad(pure, has_aux=True)(_values(variables))
+    _assign(writes, written)
+    return found, extras
+
+
+def repeat(function: Callable[[Any], Any], inputs: Any) -> Any:
+    writes = _being_compiled.get().writes
+
+    def pure(values: list[Any], one: Any) -> tuple[list[Any], Any]:
+        with _standing_in(writes, values):
+            result = function(one)
+            return _values(writes), result
+
+    is_single = len(jax.tree.leaves(inputs)[0]) == 1
+    written, results = jax.lax.scan(pure, _values(writes), inputs, unroll=is_single)
+    _assign(writes, written)
+    return results
+
+
+def repeats_well(convolutional: bool) -> bool:
+    # On the CPU, XLA runs a convolution ten times slower inside a loop.
+    return accelerator() is not None or not convolutional
+
+
+def zeros(shape: tuple[int, ...], dtype: str, on_host: bool = False) -> keras.Variable:
+    with _placed(on_host):
+        return keras.Variable("zeros", shape, dtype, trainable=False)
+
+
+def read_rows(variable: keras.Variable, indices: Any) -> Any:
+    return variable.value[indices]
+
+
+def write_rows(variable: keras.Variable, indices: Any, rows: Any) -> None:
+    variable.assign(variable.value.at[indices].set(rows))

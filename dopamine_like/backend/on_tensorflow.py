@@ -1,0 +1,112 @@
+"""The backend functions on TensorFlow. The package's docstring gives their contracts."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from tensorflow.python.client import device_lib
+
+from dopamine_like.backend import hardware
+
+_FIRST_GPU_WITH_BFLOAT16 = (8, 0)
+
+
+def _set_up_devices() -> None:
+    # These raise if the user's program has run TensorFlow already; its settings then stand.
+    with contextlib.suppress(RuntimeError):
+        # An update has two lanes of independent work: the target network beside the online one,
+        # then weight gradients beside input gradients. That scales better than splitting kernels.
+        tf.config.threading.set_inter_op_parallelism_threads(int(os.environ.get("INTER", 2)))
+        tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("INTRA", 1)))
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
+    # Its advice on retracing is for functions called with changing shapes, which ours are not.
+    tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())
+
+
+_set_up_devices()
+
+
+@functools.cache
+def accelerator() -> hardware.Accelerator | None:
+    gpus = tf.config.get_visible_devices("GPU")
+    if not gpus:
+        return None
+    details = tf.config.experimental.get_device_details(gpus[0])
+    device = next(d for d in device_lib.list_local_devices() if d.device_type == "GPU")
+    return hardware.Accelerator(
+        name=details.get("device_name", "GPU"),
+        memory_bytes=device.memory_limit,
+        has_bfloat16=details.get("compute_capability", (0, 0)) >= _FIRST_GPU_WITH_BFLOAT16,
+    )
+
+
+def _placed(on_host: bool) -> contextlib.AbstractContextManager[Any]:
+    return tf.device("CPU:0") if on_host else contextlib.nullcontext()
+
+
+def compile_function(
+    function: Callable[..., Any],
+    reads: Sequence[keras.Variable] = (),
+    writes: Sequence[keras.Variable] = (),
+    xla: bool = False,
+    on_host: bool = False,
+) -> Callable[..., Any]:
+    """A GPU always gets XLA. The CPU gets it on request: its convolutions are slow there."""
+    del reads, writes  # TensorFlow finds the variables by itself.
+    on_gpu = accelerator() is not None and not on_host
+    graph = tf.function(function, jit_compile=xla or on_gpu, autograph=False)
+
+    def call(*arguments: Any) -> Any:
+        with _placed(on_host):
+            return tf.nest.map_structure(lambda x: x if x is None else x.numpy(), graph(*arguments))
+
+    return call
+
+
+def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+    return tf.function(function, jit_compile=True, autograph=False)
+
+
+def gradients(
+    function: Callable[[], tuple[Any, Any]], variables: Sequence[keras.Variable]
+) -> tuple[list[Any], Any]:
+    sources = [variable.value for variable in variables]
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        loss, extras = function()
+    found = tape.gradient(loss, sources, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+    return found, extras
+
+
+def repeat(function: Callable[[Any], Any], inputs: Any) -> Any:
+    count = tf.nest.flatten(inputs)[0].shape[0]
+    if count == 1 or os.environ.get("UNROLL"):
+        results = [function(tf.nest.map_structure(lambda x: x[i], inputs)) for i in range(count)]
+        return tf.nest.map_structure(lambda *x: tf.stack(x), *results)
+    step = tf.function(function, autograph=False)
+    first = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), inputs)
+    outputs = step.get_concrete_function(first).structured_outputs
+    signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, outputs)
+    return tf.map_fn(step, inputs, fn_output_signature=signature, parallel_iterations=1)
+
+
+def repeats_well(convolutional: bool) -> bool:
+    return not os.environ.get("SINGLE")
+
+
+def zeros(shape: tuple[int, ...], dtype: str, on_host: bool = False) -> keras.Variable:
+    with _placed(on_host):
+        return keras.Variable("zeros", shape, dtype, trainable=False)
+
+
+def read_rows(variable: keras.Variable, indices: Any) -> Any:
+    return tf.gather(variable.value, indices)
+
+
+def write_rows(variable: keras.Variable, indices: Any, rows: Any) -> None:
+    variable.value.scatter_update(tf.IndexedSlices(rows, indices))

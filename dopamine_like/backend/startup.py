@@ -1,0 +1,42 @@
+"""Imports Keras, and with it the backend, without their log noise."""
+
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+from dopamine_like.errors import UserError
+
+_STDERR = 2
+_MEND = "Set KERAS_BACKEND to tensorflow or jax, and install that package."
+
+
+def import_keras() -> ModuleType:
+    try:
+        with _native_stderr_closed():
+            keras = importlib.import_module("keras")
+    except (ModuleNotFoundError, ValueError) as error:
+        raise UserError(f"Keras cannot start: {error}. {_MEND}") from error
+    if keras.backend.backend() not in ("tensorflow", "jax"):
+        raise UserError(f"Keras is set to run on {keras.backend.backend()}. {_MEND}")
+    return keras
+
+
+@contextlib.contextmanager
+def _native_stderr_closed() -> Iterator[None]:
+    """TensorFlow's C++ writes its first notices before it reads TF_CPP_MIN_LOG_LEVEL."""
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "0":
+        yield
+        return
+    sys.stderr.flush()
+    original = os.dup(_STDERR)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), _STDERR)
+        yield
+    finally:
+        os.dup2(original, _STDERR)
+        os.close(original)

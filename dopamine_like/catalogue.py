@@ -1,0 +1,21 @@
+"""The Gin files that ship with the library."""
+
+import importlib.resources
+from pathlib import Path
+
+_FRAGMENT_KINDS = {"with_": "switch", "without_": "switch", "for_": "domain"}
+
+
+def configs() -> dict[str, Path]:
+    folder = Path(str(importlib.resources.files("dopamine_like.gin_configs"))).resolve()
+    return {path.stem: path for path in sorted(folder.glob("*.gin"))}
+
+
+def kind(name: str) -> str:
+    """Returns "preset", "switch" or "domain"."""
+    return next((k for prefix, k in _FRAGMENT_KINDS.items() if name.startswith(prefix)), "preset")
+
+
+def summary(name: str) -> str:
+    """Returns the file's opening comment line."""
+    return configs()[name].read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")

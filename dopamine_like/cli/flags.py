@@ -1,0 +1,24 @@
+"""The flags of all commands. Each command names those that it takes."""
+
+from absl import flags
+
+# The program's own set, so that importing the library adds no flag to a user's absl program.
+FLAGS = flags.FlagValues()
+
+flags.DEFINE_string("base_dir", None, "The run's folder.", FLAGS)
+flags.DEFINE_string("env", None, "An Atari game, a Gymnasium id, or module:Name.", FLAGS)
+flags.DEFINE_integer("seed", None, "Seed of all randomness.", lower_bound=0, flag_values=FLAGS)
+flags.DEFINE_multi_string(
+    "gin_files", [], "A Gin file or shipped config. Repeat it; later ones override.", FLAGS
+)
+flags.DEFINE_multi_string(
+    "gin_bindings", [], "A binding such as 'DQNAgent.gamma=0.9'. Repeat it as needed.", FLAGS
+)
+flags.DEFINE_integer(
+    "episodes", None, "Episodes to play (default: the preset's).", lower_bound=1, flag_values=FLAGS
+)
+flags.DEFINE_enum(
+    "checkpoint", None, ["best", "last"], "Weights to play (default: the preset's).", FLAGS
+)
+flags.DEFINE_bool("json", False, "Print the result as one JSON object.", FLAGS)
+flags.DEFINE_bool("trust_code", False, "Let a saved config import the modules it names.", FLAGS)

@@ -1,0 +1,76 @@
+"""The `dopamine-like` program."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from absl import flags
+
+from dopamine_like.cli import evaluate, listing, train
+from dopamine_like.cli.flags import FLAGS
+from dopamine_like.errors import ExplainedError, UserError, suggest
+
+# A command's parameters are its flags, and its docstring is its help.
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "train": train.train,
+    "evaluate": evaluate.evaluate,
+    "list": listing.list_all,
+}
+_HELP_WORDS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_INTERRUPTED = 130
+
+
+def run() -> None:
+    # As under `python -m`, so that modules in the working folder can be named.
+    sys.path.append(str(Path.cwd()))
+    sys.exit(main(sys.argv[1:]))
+
+
+def main(arguments: list[str]) -> int:
+    """Runs one command and returns the exit status."""
+    if not arguments or _HELP_WORDS.intersection(arguments):
+        print(_help([name for name in _COMMANDS if name in arguments] or list(_COMMANDS)))
+        return 0
+    try:
+        name = _parse(arguments)
+        _COMMANDS[name](**{flag: FLAGS[flag].value for flag in _flags_of(name)})
+    except ExplainedError as error:
+        print(f"Error: {error.message}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("Stopped. The same train command resumes from the last iteration.", file=sys.stderr)
+        return _INTERRUPTED
+    return 0
+
+
+def _parse(arguments: list[str]) -> str:
+    """Fills in `FLAGS` and returns the command's name."""
+    FLAGS.unparse_flags()
+    try:
+        _, *words = FLAGS(["dopamine-like", *arguments])
+    except flags.Error as error:
+        raise UserError(str(error)) from error
+    name = words[0] if words else ""
+    if name not in _COMMANDS:
+        raise UserError(f"Give a command: {', '.join(_COMMANDS)}.{suggest(name, _COMMANDS)}")
+    if len(words) > 1:
+        raise UserError(f"Unexpected argument {words[1]!r}. Quote any value that holds a space.")
+    for flag in FLAGS:
+        if FLAGS[flag].present and flag not in _flags_of(name):
+            raise UserError(f"{name} takes no --{flag}.")
+    if "base_dir" in _flags_of(name) and not FLAGS.base_dir:
+        raise UserError(f"{name} needs --base_dir, the run's folder.")
+    return name
+
+
+def _flags_of(name: str) -> list[str]:
+    return list(inspect.signature(_COMMANDS[name]).parameters)
+
+
+def _help(names: list[str]) -> str:
+    lines = ["Usage: dopamine-like COMMAND [--FLAG=VALUE]..."]
+    for name in names:
+        lines += ["", f"{name}: {inspect.getdoc(_COMMANDS[name])}"]
+        lines += [f"  --{flag:<14}{FLAGS[flag].help}" for flag in _flags_of(name)]
+    return "\n".join(lines)

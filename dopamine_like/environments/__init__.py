@@ -1,0 +1,1 @@
+"""Batches of N environments behind one interface, `batch.Environments`."""

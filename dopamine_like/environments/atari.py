@@ -1,0 +1,102 @@
+"""Atari 2600 games on the Arcade Learning Environment's threaded C++ vector environment."""
+
+import dataclasses
+
+import ale_py
+import gin
+import numpy as np
+
+from dopamine_like.interfaces import Spec, Step
+from dopamine_like.settings import Count, PositiveCount
+
+_STICKY_PROBABILITY = 0.25  # Machado et al. (2018)
+_MOST_FRAMES = 2**31 - 1
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class AtariPreprocessing:
+    """How the emulator's frames become steps. The defaults are those of Mnih et al. (2015).
+
+    Attributes:
+        frame_skip: Frames for which each action is held.
+        max_pool: Observe the brighter of the last two frames, since some sprites flicker.
+        screen_size: Side of the grey square to which the screen is shrunk, in pixels.
+        noop_max: A game starts with 0 to `noop_max` - 1 idle frames.
+        terminal_on_life_loss: A lost life cuts the bootstrap. The game and its score go on.
+        sticky_actions: Each frame repeats the previous action with probability 0.25.
+        full_action_space: Offer all 18 actions, not only those that the game uses.
+    """
+
+    frame_skip: PositiveCount = 4
+    max_pool: bool = True
+    screen_size: PositiveCount = 84
+    noop_max: Count = 30
+    terminal_on_life_loss: bool = True
+    sticky_actions: bool = False
+    full_action_space: bool = False
+
+
+class AtariSimulator:
+    """A `Simulator` of N copies of one game."""
+
+    encode = staticmethod(np.asarray)
+    steps_between_seeds = 10_000  # Seeding reloads the ROM, which costs about 300 steps.
+
+    def __init__(
+        self, game: str, num_envs: int, max_steps: int, preprocessing: AtariPreprocessing
+    ) -> None:
+        # Every argument is explicit, since several of ALE's defaults are not the papers'.
+        self._emulators = ale_py.AtariVectorEnv(
+            game,
+            num_envs,
+            batch_size=0,  # Synchronous, and so repeatable.
+            num_threads=0,
+            thread_affinity_offset=-1,
+            max_num_frames_per_episode=min(max_steps * preprocessing.frame_skip, _MOST_FRAMES),
+            repeat_action_probability=_STICKY_PROBABILITY * preprocessing.sticky_actions,
+            full_action_space=preprocessing.full_action_space,
+            continuous=False,
+            autoreset_mode="SameStep",
+            img_height=preprocessing.screen_size,
+            img_width=preprocessing.screen_size,
+            grayscale=True,
+            stack_num=1,  # The agent stacks, by the same rule as its replay.
+            frameskip=preprocessing.frame_skip,
+            maxpool=preprocessing.max_pool,
+            noop_max=preprocessing.noop_max,
+            episodic_life=False,  # It would restart the game at the first lost life.
+            life_loss_info=False,  # It would make a lost life look like the game's end.
+            reward_clipping=False,  # It would lose the score.
+            use_fire_reset=False,
+        )
+        self._terminal_on_life_loss = preprocessing.terminal_on_life_loss
+        self._lives = np.zeros(num_envs, np.int32)
+        self.spec = Spec(
+            shape=(preprocessing.screen_size, preprocessing.screen_size),
+            dtype="uint8",
+            num_actions=int(self._emulators.action_space.nvec[0]),
+        )
+
+    def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        options = None if which.all() else {"reset_mask": which}
+        stacks, info = self._emulators.reset(seed=seeds, options=options)
+        self._lives = info["lives"]
+        return stacks[which, 0]
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, Step]:
+        stacks, reward, terminated, truncated, info = self._emulators.step(actions)
+        ended = terminated | truncated
+        # Where a game has ended, the count of lives is already the next game's.
+        lost_life = (info["lives"] < self._lives) & ~ended
+        self._lives = info["lives"]
+        cut = terminated | (lost_life & self._terminal_on_life_loss)
+        return stacks[:, 0], Step(
+            reward=reward.astype(np.float64),
+            discount=(~cut).astype(np.float32),
+            ended=ended,
+            final_observation=info.get("final_obs", stacks)[:, 0],
+        )
+
+    def close(self) -> None:
+        self._emulators.close()

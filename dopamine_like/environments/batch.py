@@ -1,0 +1,127 @@
+"""N environments that step together, keep score, and can be rebuilt from a checkpoint."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dopamine_like import seeds, state
+from dopamine_like.environments import names
+from dopamine_like.environments.atari import AtariPreprocessing, AtariSimulator
+from dopamine_like.environments.gym import GymSimulator
+from dopamine_like.environments.simulator import Simulator
+from dopamine_like.interfaces import Step
+
+
+class Episode(NamedTuple):
+    environment: int
+    score: float  # Unclipped, over the whole game.
+    length: int  # In steps.
+
+
+class Environments:
+    """A batch of environments. An episode's last step also starts the next episode.
+
+    An emulator's state cannot be saved exactly. So each environment keeps the seed of its last
+    seeded reset and its actions since, and `resume` plays them again.
+
+    Attributes:
+        observation: What to act on next, [N, ...].
+        first: Where that observation begins an episode, [N].
+        finished: The episodes that the last step ended.
+    """
+
+    def __init__(self, name: str, num_envs: int, max_steps_per_episode: int) -> None:
+        game = names.atari_game(name)
+        self._simulator: Simulator = (
+            AtariSimulator(game, num_envs, max_steps_per_episode, AtariPreprocessing())
+            if game
+            else GymSimulator(name, num_envs, max_steps_per_episode)
+        )
+        self.spec, self.encode = self._simulator.spec, self._simulator.encode
+        self.num_envs = num_envs
+        self.observation = np.zeros((num_envs, *self.spec.shape), self.spec.dtype)
+        self.first = np.ones(num_envs, bool)
+        self.finished: list[Episode] = []
+        self._scores = np.zeros(num_envs)
+        self._lengths = np.zeros(num_envs, np.int64)
+        self._seeds = np.zeros(num_envs, np.int64)
+        self._action_logs: list[list[int]] = [[] for _ in range(num_envs)]
+
+    def start(self, rng: np.random.Generator, stream: seeds.Stream) -> None:
+        """Begins new episodes everywhere. These and all later seeds come from `rng`."""
+        self._rng, self._stream = rng, stream
+        self._reseed(np.ones(self.num_envs, bool))
+
+    def step(self, actions: np.ndarray) -> Step:
+        # An action out of range would hang the emulator for good.
+        actions = np.asarray(actions, np.int64)
+        if actions.shape != (self.num_envs,) or not (
+            0 <= actions.min() <= actions.max() < self.spec.num_actions
+        ):
+            raise ValueError(
+                f"Expected {self.num_envs} actions from 0 to {self.spec.num_actions - 1}, "
+                f"got {actions}."
+            )
+        self.observation, step = self._simulator.step(actions)
+        for log, action in zip(self._action_logs, actions.tolist(), strict=True):
+            log.append(action)
+        self._scores += step.reward
+        self._lengths += 1
+        self.first = step.ended.copy()
+        self.finished = [
+            Episode(index, float(self._scores[index]), int(self._lengths[index]))
+            for index in np.flatnonzero(step.ended).tolist()
+        ]
+        if self.finished:
+            self._scores[step.ended] = self._lengths[step.ended] = 0
+            self._reseed(step.ended & (self._log_lengths() >= self._simulator.steps_between_seeds))
+        return step
+
+    def state(self) -> state.Tree:
+        return {
+            "observation": self.observation,
+            "first": self.first,
+            "scores": self._scores,
+            "lengths": self._lengths,
+            "seeds": self._seeds,
+            "rng": self._rng,
+            **state.attributes(self, "_action_logs"),
+        }
+
+    def resume(self) -> int:
+        """Brings the simulator to the state just restored.
+
+        Returns:
+            How many environments did not repeat themselves, and so start a new episode.
+        """
+        lengths = self._log_lengths()
+        longest = int(lengths.max())
+        actions = np.zeros((longest, self.num_envs), np.int64)
+        for index, log in enumerate(self._action_logs):
+            actions[longest - len(log) :, index] = log
+        replayed = np.empty_like(self.observation)
+        for time in range(longest + 1):
+            # Shorter logs start later, so that all arrive together.
+            if (starting := lengths == longest - time).any():
+                replayed[starting] = self._simulator.reset(starting, self._seeds[starting])
+            if time < longest:
+                replayed, _ = self._simulator.step(actions[time])
+        strayed = (replayed != self.observation).reshape(self.num_envs, -1).any(axis=1)
+        self._reseed(strayed)
+        return int(strayed.sum())
+
+    def close(self) -> None:
+        self._simulator.close()
+
+    def _log_lengths(self) -> np.ndarray:
+        return np.array([len(log) for log in self._action_logs])
+
+    def _reseed(self, which: np.ndarray) -> None:
+        if not which.any():
+            return
+        self._seeds[which] = seeds.environment_seeds(self._rng, self._stream, int(which.sum()))
+        self.observation[which] = self._simulator.reset(which, self._seeds[which])
+        self.first[which] = True
+        self._scores[which] = self._lengths[which] = 0
+        for index in np.flatnonzero(which):
+            self._action_logs[index].clear()

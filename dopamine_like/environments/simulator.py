@@ -1,0 +1,24 @@
+"""The little that differs between Atari and Gymnasium."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from dopamine_like.interfaces import Spec, Step
+
+
+class Simulator(Protocol):
+    """N raw environments, each of which starts a new episode within the step that ends one."""
+
+    spec: Spec
+    encode: Callable[[Any], np.ndarray]  # From what the environment emits to the spec's form.
+    steps_between_seeds: int  # How long an action log may grow; seeding has its price.
+
+    def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """Seeds and restarts the environments marked in `which`; returns their observations."""
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, Step]:
+        """Returns the observations to act on next, and what came of the actions."""
+
+    def close(self) -> None: ...

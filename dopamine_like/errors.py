@@ -1,0 +1,31 @@
+"""Errors that the command line reports in a sentence, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ExplainedError(Exception):
+    """An error whose message says all that the user needs."""
+
+    exit_status = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        # Gin appends its call stack to `str(error)`; this stays as it was written.
+        self.message = message
+
+
+class UserError(ExplainedError, ValueError):
+    """A mistake in a command, a config or a run folder."""
+
+    exit_status = 2
+
+
+class TrainingError(ExplainedError, RuntimeError):
+    """A run that cannot go on. Its last checkpoint is intact."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Returns " Did you mean ...?" with the known name nearest to `name`, if any is near."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

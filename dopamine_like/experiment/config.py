@@ -1,0 +1,147 @@
+"""Puts Gin statements into force, and refuses those that are wrong or would do nothing."""
+
+import contextlib
+import copy
+import inspect
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gin
+import numpy as np
+
+import dopamine_like.agents  # noqa: F401  Registers what configs refer to.
+from dopamine_like import catalogue, settings
+from dopamine_like.errors import UserError, suggest
+from dopamine_like.experiment import gin_source
+from dopamine_like.experiment.gin_source import Statement
+
+Names = Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None
+
+_OWN_SOURCE = "the defaults"
+
+
+def files(names: Names) -> list[Statement]:
+    paths = [gin_source.find(name, beside=Path()) for name in _listed(names)]
+    return [statement for path in paths for statement in gin_source.from_file(path)]
+
+
+def bindings(texts: Names) -> list[Statement]:
+    return [s for text in _listed(texts) for s in gin_source.from_text(text, "gin_bindings")]
+
+
+def arguments(**named: tuple[str, Any]) -> list[Statement]:
+    """Turns a call's arguments, each as `name=(binding, value)`, into bindings. None is unset."""
+    return [
+        statement
+        for name, (key, value) in named.items()
+        if value is not None
+        # NumPy's numbers print as literals only once they are Python's.
+        for statement in gin_source.from_text(f"{key} = {np.asarray(value).tolist()!r}", name)
+    ]
+
+
+def defaults(text: str) -> list[Statement]:
+    """Returns statements that, like a shipped config's, need not have an effect."""
+    return list(gin_source.from_text(text, _OWN_SOURCE))
+
+
+def not_users(statements: Iterable[Statement]) -> list[Statement]:
+    return [s._replace(location=s.location._replace(filename=_OWN_SOURCE)) for s in statements]
+
+
+@contextlib.contextmanager
+def in_force(statements: Sequence[Statement]) -> Iterator[None]:
+    """Gin's state is global, so it is cleared both before and after."""
+    gin.clear_config()
+    try:
+        for statement in [*defaults("Runner.agent = @DQNAgent"), *statements]:
+            _apply(statement)
+        for binding in _final_bindings(statements).values():
+            _conform(binding)
+        yield
+    finally:
+        gin.clear_config()
+
+
+def operative_text() -> str:
+    """Returns every value that has been read so far, defaults included."""
+    return gin.operative_config_str(max_line_length=100)
+
+
+def check_all_used(statements: Sequence[Statement]) -> None:
+    """Call this once all is built. Shipped configs also hold values for other domains."""
+    used = _final_bindings(defaults(operative_text()))
+    not_checked = {_OWN_SOURCE, *map(str, catalogue.configs().values())}
+    for identity, binding in _final_bindings(statements).items():
+        if identity not in used and binding.location.filename not in not_checked:
+            key = gin_source.key(binding)
+            raise UserError(
+                f"{gin_source.where(binding)}: {key} has no effect, since nothing here reads it."
+                + suggest(key, map(gin_source.key, used.values()))
+            )
+
+
+def _listed(names: Names) -> list[str]:
+    single = isinstance(names, str | os.PathLike)
+    return [str(name) for name in ([names] if single else names or [])]  # type: ignore[union-attr]
+
+
+def _apply(statement: Statement) -> None:
+    where = gin_source.where(statement)
+    if not gin_source.is_binding(statement):
+        if statement.module.startswith("__gin__"):
+            raise UserError(f"{where}: dynamic registration is not supported.")
+        try:
+            gin.parse_config(statement.format())
+        except ImportError as error:
+            cause = str(error).splitlines()[0]
+            raise UserError(f"{where}: cannot import {statement.module}: {cause}.") from error
+        return
+    key = gin_source.key(statement)
+    try:
+        gin.parse_config(f"{key} = {statement.value!r}")
+    except (ValueError, KeyError, SyntaxError) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"{where}: {cause}{suggest(key, _known_keys() - {key})}") from error
+
+
+def _known_keys() -> set[str]:
+    return {
+        f"{configurable.name}.{parameter}"
+        # Gin has no public list of its configurables.
+        for _, configurable in gin.config._REGISTRY.items()
+        for parameter in inspect.signature(configurable.wrapped).parameters
+    }
+
+
+def _final_bindings(statements: Iterable[Statement]) -> dict[Any, Statement]:
+    """Returns the last binding of each parameter or macro, under one spelling of its name."""
+    return {
+        gin.config.ParsedBindingKey.parse(gin_source.key(s)).scope_selector_arg
+        if s.arg_name
+        else gin_source.key(s): s
+        for s in filter(gin_source.is_binding, statements)
+    }
+
+
+def _conform(binding: Statement) -> None:
+    """Checks a value against its parameter's annotation, and rebinds it as that type."""
+    if not binding.arg_name:
+        return
+    key, where = gin_source.key(binding), gin_source.where(binding)
+    parameters = inspect.signature(gin.get_configurable(binding.selector)).parameters
+    if binding.arg_name not in parameters:
+        return
+    try:
+        # Gin evaluates macros and calls by copying them.
+        value = copy.deepcopy(gin.query_parameter(key))
+    except TypeError as error:
+        raise UserError(f"{where}: cannot evaluate {binding.value}. Is it defined?") from error
+    try:
+        conformed = settings.conform(value, parameters[binding.arg_name].annotation)
+    except settings.MismatchError as expected:
+        raise UserError(f"{where}: {key} must be {expected}, not {binding.value!r}.") from None
+    if conformed is not value:
+        gin.bind_parameter(key, conformed)

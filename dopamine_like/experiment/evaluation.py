@@ -1,0 +1,63 @@
+"""`evaluate`: the final test of a run."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from dopamine_like import seeds
+from dopamine_like.analysis import published
+from dopamine_like.environments import names
+from dopamine_like.experiment import config, progress, saved_agent
+from dopamine_like.experiment.play import play
+
+
+def evaluate(
+    base_dir: str | os.PathLike[str],
+    episodes: int | None = None,
+    checkpoint: str | None = None,
+    seed: int | None = None,
+    gin_bindings: config.Names = None,
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """Plays the run in `base_dir` by its preset's protocol, on seeds that training never saw.
+
+    Args:
+        checkpoint: "best" or "last". This and `episodes` default to the preset's.
+        trust_code: Let the saved config import the modules that it names.
+
+    Returns:
+        `returns`, `lengths`, `mean`, `std` and `protocol`. For Atari also `human_normalized`,
+        where 0 is random play and 1 is human, and the `published` scores.
+    """
+    overrides = config.bindings(gin_bindings) + config.arguments(
+        episodes=("Evaluation.episodes", episodes),
+        checkpoint=("Evaluation.checkpoint", checkpoint),
+        seed=("Runner.seed", seed),
+    )
+    with saved_agent.opened(base_dir, overrides, trust_code) as saved:
+        agent, environments, runner, evaluation = saved
+        stream = seeds.Stream.FINAL_EVALUATION
+        rng = seeds.generator(runner.seed, stream)
+        played = []
+        with progress.bar(evaluation.episodes, "episode") as bar:
+            for episode in play(agent, environments, rng, stream, episodes=evaluation.episodes):
+                played.append(episode)
+                bar.update()
+        protocol = evaluation.protocol(
+            runner.environment, runner.max_steps_per_episode, agent.epsilon_eval
+        )
+    returns = [episode.score for episode in played]
+    mean = float(np.mean(returns))
+    result = {
+        "returns": returns,
+        "lengths": [episode.length for episode in played],
+        "mean": mean,
+        "std": float(np.std(returns)),
+        "protocol": protocol,
+    }
+    if game := names.atari_game(runner.environment):
+        result["human_normalized"] = published.human_normalized(game, protocol["name"], mean)
+        scores = published.to_compare(game, protocol["name"], evaluation.published)
+        result["published"] = [score._asdict() for score in scores]
+    return result

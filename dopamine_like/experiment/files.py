@@ -1,0 +1,62 @@
+"""Writes that a kill cannot leave half done, and reads that notice damage."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from dopamine_like.errors import UserError
+
+UNFINISHED_SUFFIX = ".partial"
+
+
+class DamagedFileError(UserError):
+    """A saved file is missing, cut short or corrupt."""
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Writes beside `path`, syncs and renames, so that readers see the old file or the new."""
+    unfinished = path.with_name(path.name + UNFINISHED_SUFFIX)
+    try:
+        with unfinished.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the renames in `folder` outlast a power cut. Windows has no call for it."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The archive holds a checksum of each array, which reading verifies."""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(archive)
+    except MemoryError:
+        raise
+    except Exception as error:  # Bad bytes surface as a dozen kinds of error.
+        raise DamagedFileError(f"{path} is missing or damaged ({error}).") from error

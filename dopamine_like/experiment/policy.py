@@ -1,0 +1,69 @@
+"""`load_policy`: a trained agent for the user's own loop."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dopamine_like import seeds
+from dopamine_like.errors import UserError
+from dopamine_like.experiment import config, saved_agent
+from dopamine_like.interfaces import Policy, Spec
+
+
+class LoadedPolicy:
+    """Plays one environment, an observation at a time, and remembers what it needs of the past.
+
+    On Atari an observation is one preprocessed frame, or a stack of them with the newest last.
+    """
+
+    def __init__(self, policy: Policy, spec: Spec, encode: Callable[[Any], np.ndarray]) -> None:
+        self._policy, self._spec, self._encode = policy, spec, encode
+        self._first = np.ones(1, bool)
+
+    def reset(self) -> None:
+        """Call this at the start of each episode."""
+        self._first[:] = True
+
+    def act(self, observation: Any) -> int:
+        """Returns the action to give the environment."""
+        action = self._policy.act(self._batch(observation), self._first)[0]
+        self._first[:] = False
+        return int(action) + self._spec.first_action
+
+    def q_values(self, observation: Any) -> np.ndarray:
+        """Returns the values that `act` would go by. It leaves the policy's memory as it is."""
+        return self._policy.q_values(self._batch(observation), self._first)[0]
+
+    def _batch(self, observation: Any) -> np.ndarray:
+        frames = self._encode(observation)
+        if self._spec.shape not in (frames.shape, frames.shape[1:]):
+            raise UserError(
+                f"The policy takes observations of shape {self._spec.shape}, not {frames.shape}."
+            )
+        if frames.dtype != self._spec.dtype:
+            raise UserError(f"The policy takes {self._spec.dtype} frames, not {frames.dtype}.")
+        return frames[None]
+
+
+def load_policy(
+    base_dir: str | os.PathLike[str],
+    checkpoint: str = "best",
+    epsilon: float = 0.0,
+    trust_code: bool = False,
+) -> LoadedPolicy:
+    """Loads the agent that was trained in `base_dir`.
+
+    Args:
+        checkpoint: "best" or "last".
+        epsilon: The chance of a random action.
+        trust_code: Let the saved config import the modules that it names.
+    """
+    overrides = config.defaults("Evaluation.num_envs = 1") + config.arguments(
+        checkpoint=("Evaluation.checkpoint", checkpoint)
+    )
+    with saved_agent.opened(base_dir, overrides, trust_code) as (agent, environments, runner, _):
+        policy = agent.policy(1, seeds.generator(runner.seed, seeds.Stream.FINAL_EVALUATION))
+        policy.epsilon = epsilon
+        return LoadedPolicy(policy, environments.spec, environments.encode)

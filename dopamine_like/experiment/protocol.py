@@ -1,0 +1,64 @@
+"""How a run is tested, and the name under which its score may be compared."""
+
+import dataclasses
+from typing import Any, Literal
+
+import gin
+
+from dopamine_like.environments import names
+from dopamine_like.environments.atari import AtariPreprocessing
+from dopamine_like.settings import PositiveCount
+
+# By (sticky actions, most no-ops, most frames), with the usual frame skip and action set.
+_ATARI_PROTOCOLS = {
+    (False, 30, 18_000): "noop_5min",
+    (False, 30, 108_000): "noop",
+    (True, 0, 108_000): "sticky",
+}
+_USUAL_FRAME_SKIP = 4
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """The final test, which `evaluate` runs.
+
+    Attributes:
+        max_steps_per_episode: A cap for this test alone. The Runner's applies as well.
+        checkpoint: The weights that the preset's paper reports.
+        num_envs: Episodes played at once, here and in periodic evaluation.
+        published: The agent in the baseline tables to show beside the score.
+    """
+
+    episodes: PositiveCount = 30
+    max_steps_per_episode: PositiveCount | None = None
+    checkpoint: Literal["best", "last"] = "best"
+    num_envs: PositiveCount = 10
+    published: str | None = None
+
+    def step_limit(self, runner_limit: int) -> int:
+        return min(self.max_steps_per_episode or runner_limit, runner_limit)
+
+    def protocol(self, environment: str, runner_limit: int, epsilon: float) -> dict[str, Any]:
+        """Returns the facts of the test. Its name follows from them, whatever the preset."""
+        max_steps = self.step_limit(runner_limit)
+        facts = {
+            "name": "gymnasium",
+            "environment": environment,
+            "episodes": self.episodes,
+            "epsilon": epsilon,
+            "max_steps_per_episode": max_steps,
+            "checkpoint": self.checkpoint,
+        }
+        if not names.atari_game(environment):
+            return facts
+        atari = AtariPreprocessing()
+        rules = (atari.sticky_actions, atari.noop_max, max_steps * atari.frame_skip)
+        is_usual = atari.frame_skip == _USUAL_FRAME_SKIP and not atari.full_action_space
+        return facts | {
+            "name": _ATARI_PROTOCOLS.get(rules, "custom") if is_usual else "custom",
+            "sticky_actions": atari.sticky_actions,
+            "noop_max": atari.noop_max,
+            "frame_skip": atari.frame_skip,
+            "full_action_space": atari.full_action_space,
+        }

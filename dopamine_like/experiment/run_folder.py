@@ -1,0 +1,93 @@
+"""The files of one run. docs/runs.md describes them."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from dopamine_like import state
+from dopamine_like.errors import UserError
+from dopamine_like.experiment import checkpoints, files, gin_source, snapshots, trust
+from dopamine_like.experiment.gin_source import Statement
+
+FORMAT_VERSION = 1
+WEIGHT_NAMES = ("best", "last")
+
+
+class RunFolder:
+    def __init__(self, base_dir: str | os.PathLike[str]) -> None:
+        self.path = Path(base_dir).expanduser()
+        self.config_file = self.path / "config.gin"
+        self.info_file = self.path / "run.json"
+        self.checkpoints = self.path / "checkpoints"
+        self._lock_file = self.path / ".lock"
+        self._lock = filelock.FileLock(self._lock_file, blocking=False)
+
+    def check_is_ours(self) -> None:
+        """Refuses a path that holds anything but a run, or what a kill left of a run's start."""
+        if self.info_file.exists():
+            self.info()
+            return
+        ours = {self._lock_file.name, self.info_file.name + files.UNFINISHED_SUFFIX}
+        if self.path.is_file() or any(entry.name not in ours for entry in self.path.glob("*")):
+            raise UserError(f"{self.path} is neither empty nor a run. Choose another base_dir.")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes the folder and keeps other trainers out. The lock ends with the process."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def has_progress(self) -> bool:
+        saved = checkpoints.saved_checkpoints(self.checkpoints)
+        return bool(saved) or any(self._weights_file(name).exists() for name in WEIGHT_NAMES)
+
+    def describe(self, config_text: str, info: dict[str, Any]) -> None:
+        info = {"format_version": FORMAT_VERSION, **info}
+        files.write_text(self.info_file, json.dumps(info, indent=2) + "\n")
+        files.write_text(self.config_file, config_text)
+        trust.remember(self.config_file)
+
+    def info(self) -> dict[str, Any]:
+        try:
+            info = json.loads(self.info_file.read_bytes())
+            is_newer = info["format_version"] > FORMAT_VERSION
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self.info_file} is missing or does not describe a run.") from error
+        if is_newer:
+            raise UserError(f"{self.path} was written by a newer dopamine-like. Upgrade to open it.")
+        return info
+
+    def saved_config(self, trust_code: bool) -> list[Statement]:
+        if not self.config_file.is_file():
+            raise UserError(f"{self.path} is not a run: it has no config.gin.")
+        self.info()
+        statements = list(gin_source.from_file(self.config_file))
+        if not trust_code:
+            trust.check(self.config_file, statements)
+        return statements
+
+    def save_weights(self, name: str, weights: snapshots.Snapshot) -> None:
+        files.write_arrays(self._weights_file(name), weights)
+
+    def load_weights(self, name: str, weights: state.Tree) -> None:
+        file = self._weights_file(name)
+        if not file.exists():
+            raise UserError(f"{file} does not exist. Weights are saved after each iteration.")
+        snapshots.put_back(weights, files.read_arrays(file), source=file)
+
+    def _weights_file(self, name: str) -> Path:
+        return self.checkpoints / f"{name}.npz"

@@ -1,0 +1,131 @@
+"""`train`: from a command to a run under way."""
+
+import contextlib
+import importlib
+import os
+from typing import Any
+
+import gin
+
+import dopamine_like
+from dopamine_like import backend
+from dopamine_like.backend import compute, hardware
+from dopamine_like.environments import names
+from dopamine_like.errors import UserError
+from dopamine_like.experiment import config, gin_source, progress
+from dopamine_like.experiment.gin_source import Statement
+from dopamine_like.experiment.logs import Row
+from dopamine_like.experiment.protocol import Evaluation
+from dopamine_like.experiment.run_folder import RunFolder
+from dopamine_like.experiment.runner import Run, Runner
+
+# Bindings, by how their names start, that do not affect learning.
+_MAY_CHANGE = (
+    "Runner.num_iterations",
+    "Runner.evaluation_steps",
+    "Evaluation.",
+    "ReplayMemory.on_host",
+)
+_RECORDED_PACKAGES = ("keras", "ale_py", "gymnasium", "numpy")
+
+
+def train(
+    base_dir: str | os.PathLike[str],
+    env: str | None = None,
+    seed: int | None = None,
+    gin_files: config.Names = None,
+    gin_bindings: config.Names = None,
+    trust_code: bool = False,
+) -> list[Row]:
+    """Trains an agent in `base_dir`, or resumes the run that is there.
+
+    Args:
+        env: An Atari game, a Gymnasium id, or "module:Name".
+        gin_files: Paths or names of shipped configs; later ones override earlier ones. With
+            none, a run goes on with its saved config, and a new run gets a suitable preset.
+        gin_bindings: Bindings, which override the files.
+        trust_code: Let a saved config import the modules that it names.
+
+    Returns:
+        The rows of metrics.csv.
+    """
+    folder = RunFolder(base_dir)
+    folder.check_is_ours()
+    overrides = config.bindings(gin_bindings) + config.arguments(
+        env=("Runner.environment", env), seed=("Runner.seed", seed)
+    )
+    statements = config.files(gin_files) or _implied_config(folder, overrides, trust_code)
+    statements += overrides
+    if "Runner.environment" not in gin_source.values(statements):
+        raise UserError("Say what to train on, with --env=Pong or --env=CartPole-v1, for example.")
+    with config.in_force(statements), contextlib.ExitStack() as cleanup:
+        if folder.path.exists():  # A second trainer is refused before it allocates a replay.
+            cleanup.enter_context(folder.locked())
+        run, runner = _build(folder, cleanup)
+        info = _info(run, runner)
+        config.check_all_used(statements)
+        config_text = config.operative_text()
+        cleanup.enter_context(folder.locked())
+        if folder.has_progress():
+            _check_same_experiment(folder, config_text)
+        folder.describe(config_text, info)
+        progress.say(
+            f"Training on {runner.environment} with {backend.NAME} on {info['device']}, in "
+            f"{info['precision']}. Memory: {run.trainer.memory_bytes / 1e9:.2f} GB for replay, "
+            f"{hardware.resident_memory() / 1e9:.2f} GB in this process now."
+        )
+        return run.complete(config_text)
+
+
+def _implied_config(
+    folder: RunFolder, overrides: list[Statement], trust_code: bool
+) -> list[Statement]:
+    environment = gin_source.values(overrides).get("Runner.environment")
+    if folder.has_progress() or (environment is None and folder.config_file.exists()):
+        return config.not_users(folder.saved_config(trust_code))
+    if environment is None:
+        return []
+    preset = ["nature_dqn"] if names.atari_game(str(environment)) else ["nature_dqn", "for_classic"]
+    progress.say(f"Using {' '.join(f'--gin_files={name}' for name in preset)}.")
+    return config.files(preset)
+
+
+def _build(folder: RunFolder, cleanup: contextlib.ExitStack) -> tuple[Run, Runner]:
+    """Builds the run, and leaves in the operative config what its loose values came to mean."""
+    gin.bind_parameter("Runner.environment", names.canonical(Runner().environment))
+    if folder.has_progress() and compute.Compute().precision == "auto":
+        gin.bind_parameter("Compute.precision", folder.info()["precision"])
+    runner = Runner()
+    run = Run(runner, folder, cleanup)
+    gin.bind_parameter("Compute.precision", run.agent.precision)
+    compute.Compute()
+    return run, runner
+
+
+def _info(run: Run, runner: Runner) -> dict[str, Any]:
+    packages = (backend.NAME, *_RECORDED_PACKAGES)
+    versions = {name: importlib.import_module(name).__version__ for name in packages}
+    return {
+        "versions": {"dopamine-like": dopamine_like.__version__, **versions},
+        "backend": backend.NAME,
+        "device": compute.device_name(),
+        "precision": run.agent.precision,
+        "protocol": Evaluation().protocol(
+            runner.environment, runner.max_steps_per_episode, run.agent.epsilon_eval
+        ),
+    }
+
+
+def _check_same_experiment(folder: RunFolder, config_text: str) -> None:
+    saved = gin_source.values(gin_source.from_file(folder.config_file))
+    given = gin_source.values(config.defaults(config_text))
+    differences = [
+        f"\n  {key}: was {saved.get(key, 'unset')}, now {given.get(key, 'unset')}"
+        for key in sorted(saved.keys() | given.keys())
+        if saved.get(key) != given.get(key) and not key.startswith(_MAY_CHANGE)
+    ]
+    if differences:
+        raise UserError(
+            f"{folder.path} holds a run with other settings. Repeat them to resume it, or choose "
+            f"another base_dir.{''.join(differences)}"
+        )

@@ -1,0 +1,1 @@
+"""Keras networks: a torso that suits the observations, and a head."""

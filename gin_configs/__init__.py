@@ -1,0 +1,1 @@
+"""The shipped Gin files, installed as `dopamine_like.gin_configs`."""
