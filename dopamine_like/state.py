@@ -43,7 +43,7 @@ def numbered(variables: Iterable[Any]) -> Tree:
 
 def flatten(tree: Tree, prefix: str = "") -> Tree:
     """Returns the leaves by path, such as "trainer/replay/frames"."""
-    leaves = {}
+    leaves: Tree = {}
     for name, node in tree.items():
         if isinstance(node, dict):
             leaves |= flatten(node, f"{prefix}{name}/")

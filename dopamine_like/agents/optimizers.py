@@ -13,7 +13,7 @@ from dopamine_like.settings import Decay, NonNegative, Positive
 
 class _RMSProp(keras.optimizers.RMSprop):
     def __init__(self, initial_mean_square: float, **arguments: Any) -> None:
-        super().__init__(**arguments)
+        super().__init__(name="rmsprop", **arguments)
         self._initial_mean_square = initial_mean_square
 
     def build(self, variables: list[keras.Variable]) -> None:

@@ -29,7 +29,9 @@ def _describe(result: dict[str, Any]) -> str:
         f"{protocol['epsilon']:g}, at most {protocol['max_steps_per_episode']:,} steps an episode",
     ]
     for row in result.get("published", []):
-        other = "" if row["protocol"] == protocol["name"] else f"; other protocol: {row['protocol']}"
+        other = (
+            "" if row["protocol"] == protocol["name"] else f"; other protocol: {row['protocol']}"
+        )
         lines.append(f"  {row['agent']:<18}{row['score']:>10,.1f}  ({row['source']}{other})")
     if result.get("human_normalized") is not None:
         lines.append(f"Human-normalised score: {result['human_normalized']:.1%}")

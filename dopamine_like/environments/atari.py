@@ -1,6 +1,7 @@
 """Atari 2600 games on the Arcade Learning Environment's threaded C++ vector environment."""
 
 import dataclasses
+from typing import Any
 
 import ale_py
 import gin
@@ -40,7 +41,6 @@ class AtariPreprocessing:
 class AtariSimulator:
     """A `Simulator` of N copies of one game."""
 
-    encode = staticmethod(np.asarray)
     steps_between_seeds = 10_000  # Seeding reloads the ROM, which costs about 300 steps.
 
     def __init__(
@@ -75,8 +75,11 @@ class AtariSimulator:
         self.spec = Spec(
             shape=(preprocessing.screen_size, preprocessing.screen_size),
             dtype="uint8",
-            num_actions=int(self._emulators.action_space.nvec[0]),
+            num_actions=len(self._emulators.ale.get_action_set()),
         )
+
+    def encode(self, observation: Any) -> np.ndarray:
+        return np.asarray(observation)
 
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         options = None if which.all() else {"reset_mask": which}

@@ -25,7 +25,7 @@ class Environments:
     seeded reset and its actions since, and `resume` plays them again.
 
     Attributes:
-        observation: What to act on next, [N, ...].
+        observation: What to act on next, [N, ...]. Each step overwrites this and `first`.
         first: Where that observation begins an episode, [N].
         finished: The episodes that the last step ended.
     """
@@ -62,12 +62,12 @@ class Environments:
                 f"Expected {self.num_envs} actions from 0 to {self.spec.num_actions - 1}, "
                 f"got {actions}."
             )
-        self.observation, step = self._simulator.step(actions)
+        self.observation[:], step = self._simulator.step(actions)
         for log, action in zip(self._action_logs, actions.tolist(), strict=True):
             log.append(action)
         self._scores += step.reward
         self._lengths += 1
-        self.first = step.ended.copy()
+        self.first[:] = step.ended
         self.finished = [
             Episode(index, float(self._scores[index]), int(self._lengths[index]))
             for index in np.flatnonzero(step.ended).tolist()

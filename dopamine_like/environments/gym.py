@@ -43,8 +43,8 @@ class GymSimulator:
         return np.asarray(observation, self.spec.dtype)
 
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        pairs = zip(np.flatnonzero(which), seeds, strict=True)
-        return np.stack([self._restart(index, int(seed)) for index, seed in pairs])
+        pairs = zip(np.flatnonzero(which).tolist(), seeds.tolist(), strict=True)
+        return np.stack([self._restart(index, seed) for index, seed in pairs])
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, Step]:
         count = len(actions)
@@ -59,7 +59,7 @@ class GymSimulator:
             step.discount[index] = not terminated
             step.ended[index] = terminated or out_of_time
         observation = final.copy()
-        for index in np.flatnonzero(step.ended):
+        for index in np.flatnonzero(step.ended).tolist():
             observation[index] = self._restart(index, seed=None)
         if not all(np.isfinite(values).all() for values in (step.reward, final, observation)):
             raise TrainingError("The environment gave a reward or observation that is not finite.")

@@ -1,6 +1,5 @@
 """The little that differs between Atari and Gymnasium."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +11,10 @@ class Simulator(Protocol):
     """N raw environments, each of which starts a new episode within the step that ends one."""
 
     spec: Spec
-    encode: Callable[[Any], np.ndarray]  # From what the environment emits to the spec's form.
     steps_between_seeds: int  # How long an action log may grow; seeding has its price.
+
+    def encode(self, observation: Any) -> np.ndarray:
+        """Puts one observation, as the environment emits it, in the spec's form."""
 
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         """Seeds and restarts the environments marked in `which`; returns their observations."""

@@ -1,7 +1,6 @@
 """Puts Gin statements into force, and refuses those that are wrong or would do nothing."""
 
 import contextlib
-import copy
 import inspect
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +10,8 @@ from typing import Any
 import gin
 import numpy as np
 
-import dopamine_like.agents  # noqa: F401  Registers what configs refer to.
+import dopamine_like.agents
+import dopamine_like.experiment.runner  # noqa: F401  These register what configs refer to.
 from dopamine_like import catalogue, settings
 from dopamine_like.errors import UserError, suggest
 from dopamine_like.experiment import gin_source
@@ -134,11 +134,17 @@ def _conform(binding: Statement) -> None:
     parameters = inspect.signature(gin.get_configurable(binding.selector)).parameters
     if binding.arg_name not in parameters:
         return
-    try:
-        # Gin evaluates macros and calls by copying them.
-        value = copy.deepcopy(gin.query_parameter(key))
-    except TypeError as error:
-        raise UserError(f"{where}: cannot evaluate {binding.value}. Is it defined?") from error
+    value = gin.query_parameter(key)
+    while isinstance(value, gin.config.ConfigurableReference):
+        if value.configurable.selector != "gin.macro":
+            if value.evaluate:
+                return  # What the call gives is known only when it is made.
+            value = value.scoped_configurable_fn
+            break
+        try:
+            value = gin.query_parameter(repr(value))
+        except ValueError as error:
+            raise UserError(f"{where}: the macro {value} is not defined.") from error
     try:
         conformed = settings.conform(value, parameters[binding.arg_name].annotation)
     except settings.MismatchError as expected:

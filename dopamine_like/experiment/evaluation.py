@@ -40,10 +40,10 @@ def evaluate(
         stream = seeds.Stream.FINAL_EVALUATION
         rng = seeds.generator(runner.seed, stream)
         played = []
-        with progress.bar(evaluation.episodes, "episode") as bar:
+        with progress.Bar(evaluation.episodes, "episode") as bar:
             for episode in play(agent, environments, rng, stream, episodes=evaluation.episodes):
                 played.append(episode)
-                bar.update()
+                bar.advance(1)
         protocol = evaluation.protocol(
             runner.environment, runner.max_steps_per_episode, agent.epsilon_eval
         )

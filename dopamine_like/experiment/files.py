@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from dopamine_like.errors import UserError
+from dopamine_like.errors import TrainingError, UserError
 
 UNFINISHED_SUFFIX = ".partial"
 
@@ -27,6 +27,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)
+    except OSError as error:
+        raise TrainingError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         unfinished.unlink(missing_ok=True)
 

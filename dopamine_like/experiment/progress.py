@@ -1,6 +1,7 @@
 """What a person watching a run sees, all on stderr."""
 
 import collections
+import io
 import statistics
 import sys
 
@@ -9,40 +10,48 @@ import tqdm
 from dopamine_like.experiment.logs import Row
 
 _RECENT_EPISODES = 20
-_SECONDS_BETWEEN_DRAWS = {"terminal": 0.5, "file": 60}
+_SECONDS_BETWEEN_DRAWS, _SECONDS_BETWEEN_LINES = 0.5, 30
 
 
 def say(message: str) -> None:
     tqdm.tqdm.write(message, file=sys.stderr)
 
 
-def bar(total: int, unit: str, done: int = 0) -> tqdm.tqdm:
-    return tqdm.tqdm(
-        total=total,
-        initial=done,
-        unit=unit,
-        unit_scale=total >= 1000,
-        file=sys.stderr,
-        dynamic_ncols=True,
-        leave=False,
-        miniters=1,
-        smoothing=0.05,
-        mininterval=_SECONDS_BETWEEN_DRAWS["terminal" if sys.stderr.isatty() else "file"],
-    )
+class Bar(tqdm.tqdm):
+    """Redraws itself on a terminal. In a log file it prints a plain line now and then."""
+
+    def __init__(self, total: int, unit: str, done: int = 0) -> None:
+        self._on_terminal = sys.stderr.isatty() or "ipykernel" in sys.modules
+        super().__init__(
+            total=total,
+            initial=done,
+            unit=unit,
+            unit_scale=total >= 1000,
+            file=sys.stderr if self._on_terminal else io.StringIO(),
+            dynamic_ncols=self._on_terminal,
+            leave=False,
+            miniters=1,
+            smoothing=0.05 if self._on_terminal else 0.5,
+            mininterval=_SECONDS_BETWEEN_DRAWS if self._on_terminal else _SECONDS_BETWEEN_LINES,
+        )
+
+    def advance(self, count: int) -> None:
+        if self.update(min(count, self.total - self.n)) and not self._on_terminal:
+            say(str(self))
 
 
 class TrainingProgress:
     """A bar with speed, recent score and time left, and a line for each iteration."""
 
     def __init__(self, total_steps: int, steps_done: int) -> None:
-        self._bar = bar(total_steps, "step", steps_done)
+        self._bar = Bar(total_steps, "step", steps_done)
         self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT_EPISODES)
 
     def advance(self, steps: int, scores: list[float]) -> None:
         if scores:
             self._recent.extend(scores)
             self._bar.set_postfix_str(f"score {statistics.fmean(self._recent):.1f}", refresh=False)
-        self._bar.update(min(steps, self._bar.total - self._bar.n))
+        self._bar.advance(steps)
 
     def report(self, row: Row) -> None:
         parts = [f"{row['steps']:,} steps", f"{row['steps_per_second']:,.0f} steps/s"]

@@ -68,7 +68,9 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"{self.info_file} is missing or does not describe a run.") from error
         if is_newer:
-            raise UserError(f"{self.path} was written by a newer dopamine-like. Upgrade to open it.")
+            raise UserError(
+                f"{self.path} was written by a newer dopamine-like. Upgrade to open it."
+            )
         return info
 
     def saved_config(self, trust_code: bool) -> list[Statement]:

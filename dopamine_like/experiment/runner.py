@@ -34,8 +34,8 @@ class Runner:
         clip_rewards: The agent learns from rewards clipped to [-1, 1]. Scores are never clipped.
     """
 
-    agent: Callable[[Spec, int], Agent]
-    environment: str
+    agent: Callable[[Spec, int], Agent] = gin.REQUIRED
+    environment: str = gin.REQUIRED
     seed: Count = 0
     num_iterations: PositiveCount = 200
     training_steps: PositiveCount = 250_000

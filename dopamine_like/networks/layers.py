@@ -34,6 +34,12 @@ class Layers:
             **self._initializers(fan_in=size * size * x.shape[-1]),
         )(x)
 
+    def crop(self, x: Any, margins: tuple[tuple[int, int], tuple[int, int]]) -> Any:
+        return keras.layers.Cropping2D(margins, "channels_last", dtype=self._hidden_dtype)(x)
+
+    def rescale(self, x: Any, gain: float, centre: float) -> Any:
+        return keras.layers.Rescaling(gain, -gain * centre, dtype=self._hidden_dtype)(x)
+
     def flatten(self, x: Any) -> Any:
         return keras.layers.Flatten("channels_last", dtype=self._hidden_dtype)(x)
 

@@ -6,9 +6,10 @@ import gin
 
 from dopamine_like.errors import UserError
 from dopamine_like.networks.layers import Layers
-from dopamine_like.settings import PositiveCount
+from dopamine_like.settings import Count, Positive, PositiveCount
 
 Convolution = tuple[PositiveCount, PositiveCount, PositiveCount]
+Margins = tuple[Count, Count]
 
 _SMALLEST_SCREEN = 36  # The least that the Nature convolutions can read.
 
@@ -24,10 +25,25 @@ def conv_torso(
     layers: Layers,
     convolutions: tuple[Convolution, ...] = ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
     padding: Literal["valid", "same"] = "valid",
+    crop: tuple[Margins, Margins] | None = None,
+    input_gain: Positive = 1.0,
+    input_centre: float = 0.0,
 ) -> Any:
-    """Convolutions with ReLU, each given as (filters, size, stride). Mnih et al. (2015)."""
+    """Convolutions with ReLU. The defaults are those of Mnih et al. (2015).
+
+    Args:
+        convolutions: Each as (filters, size, stride).
+        crop: Pixels to drop first, as ((top, bottom), (left, right)).
+        input_gain, input_centre: The convolutions read gain * (x - centre).
+    """
+    if len(x.shape) != 4:
+        raise UserError(f"conv_torso reads images, not an input of shape {x.shape[1:]}.")
+    if crop:
+        x = layers.crop(x, crop)
+    if (input_gain, input_centre) != (1, 0):
+        x = layers.rescale(x, input_gain, input_centre)
     for filters, size, stride in convolutions:
-        if len(x.shape) != 4 or (padding == "valid" and min(x.shape[1:3]) < size):
+        if padding == "valid" and min(x.shape[1:3]) < size:
             raise UserError(
                 f"A {size}x{size} convolution cannot read an input of shape {x.shape[1:]}. "
                 "Change conv_torso.convolutions, or bind q_network.torso = @dense_torso."

@@ -68,7 +68,9 @@ class ReplayMemory:
             )
         rows, frame_size = self._ring * num_envs, math.prod(spec.shape)
         self.memory_bytes = rows * (frame_size * np.dtype(spec.dtype).itemsize + _BOOKKEEPING_BYTES)
-        self.on_host = placement.must_stay_on_host(self.memory_bytes) if on_host is None else on_host
+        self.on_host = (
+            placement.must_stay_on_host(self.memory_bytes) if on_host is None else on_host
+        )
         if self.on_host or not backend.accelerator():
             placement.check_host_has_room(self.memory_bytes, capacity)
 
@@ -147,7 +149,7 @@ class ReplayMemory:
         rows, facts = rows.astype(np.int32).ravel(), facts.astype(np.float32)
         facts[:, _AGE] = np.minimum(facts[:, _AGE], self._stack_size)
         # A new row completes the transition n rows back, and breaks the oldest stack.
-        touched = self._shifted(rows, np.int32([[-self._horizon], [self._stack_size - 1]])).ravel()
+        touched = self._shifted(rows, np.array([[-self._horizon], [self._stack_size - 1]], np.int32)).ravel()
         self._frames.mark_changed(rows)
         self._facts.mark_changed(rows)
         total = self._compiled_store(rows, frames, facts, touched, self._clear_of_head(touched))
@@ -165,7 +167,7 @@ class ReplayMemory:
         """Says where a row's n steps are all written and none of its stack is overwritten."""
         heads = self._heads[rows // self._ring]
         newer_rows = (heads - 1 - rows) % self._ring
-        oldest = np.where(heads > self._ring, self._ring - self._stack_size, heads - 1)
+        oldest = np.minimum(heads - 1, self._ring - self._stack_size)
         return (self._horizon <= newer_rows) & (newer_rows <= oldest)
 
     def _shifted(self, rows: Any, offsets: Any) -> Any:

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ON_BOTH_BACKENDS := tests/test_replay.py tests/test_sum_tree.py tests/test_losses.py \
+	tests/test_optimizers.py tests/test_agent.py tests/test_checkpoints.py
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	$(BIN)/dopamine-like train --base_dir=runs/quick_pong --gin_files=quick_pong
+	$(BIN)/dopamine-like evaluate --base_dir=runs/quick_pong
+
+test: lint
+	KERAS_BACKEND=tensorflow $(BIN)/pytest -n 2
+	KERAS_BACKEND=jax $(BIN)/pytest -n 2 $(ON_BOTH_BACKENDS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed
+	$(BIN)/python benchmarks/speed.py
+
+.venv/installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

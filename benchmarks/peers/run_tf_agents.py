@@ -1,0 +1,93 @@
+"""Times TF-Agents' DQN, with a compiled driver, a prefetched dataset and ALE's vector class."""
+
+import os
+
+os.environ.update(TF_USE_LEGACY_KERAS="1", TF_ENABLE_ONEDNN_OPTS="1")
+
+import ale_py
+import numpy as np
+import tensorflow as tf
+import tf_keras
+import workload
+from tf_agents.agents.dqn import dqn_agent
+from tf_agents.drivers import dynamic_step_driver
+from tf_agents.environments import py_environment, tf_py_environment
+from tf_agents.networks import q_network
+from tf_agents.replay_buffers import tf_uniform_replay_buffer
+from tf_agents.specs import BoundedArraySpec
+from tf_agents.trajectories import time_step
+from tf_agents.utils import common
+
+
+class Games(py_environment.PyEnvironment):
+    batched, batch_size = True, workload.NUM_ENVS
+
+    def __init__(self, game: str) -> None:
+        super().__init__()
+        self._games = ale_py.AtariVectorEnv(game, workload.NUM_ENVS)
+        self._ended = np.zeros(workload.NUM_ENVS, bool)
+
+    def observation_spec(self) -> BoundedArraySpec:
+        return BoundedArraySpec((84, 84, 4), np.uint8, 0, 254)
+
+    def action_spec(self) -> BoundedArraySpec:
+        return BoundedArraySpec((), np.int32, 0, self._games.single_action_space.n - 1)
+
+    def _reset(self) -> time_step.TimeStep:
+        stacks, _ = self._games.reset(seed=0)
+        return time_step.restart(stacks.transpose(0, 2, 3, 1), workload.NUM_ENVS)
+
+    def _step(self, actions: np.ndarray) -> time_step.TimeStep:
+        stacks, rewards, terminated, truncated, _ = self._games.step(actions)
+        kinds = np.select([self._ended, terminated | truncated], [0, 2], 1).astype(np.int32)
+        self._ended = terminated | truncated
+        discounts = (~terminated).astype(np.float32)
+        return time_step.TimeStep(
+            kinds, rewards.astype(np.float32), discounts, stacks.transpose(0, 2, 3, 1)
+        )
+
+
+arguments = workload.arguments()
+games = tf_py_environment.TFPyEnvironment(Games(arguments.game))
+network = q_network.QNetwork(
+    games.observation_spec(),
+    games.action_spec(),
+    preprocessing_layers=tf_keras.layers.Lambda(lambda x: tf.cast(x, tf.float32) / 255),
+    conv_layer_params=((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+    fc_layer_params=(512,),
+)
+agent = dqn_agent.DqnAgent(
+    games.time_step_spec(),
+    games.action_spec(),
+    network,
+    tf.compat.v1.train.RMSPropOptimizer(
+        workload.LEARNING_RATE, workload.DECAY, epsilon=workload.RMSPROP_EPSILON, centered=True
+    ),
+    epsilon_greedy=workload.EPSILON,
+    target_update_period=workload.TARGET_PERIOD // workload.UPDATE_PERIOD,
+    gamma=workload.GAMMA,
+    train_step_counter=tf.Variable(0, dtype=tf.int64),
+)
+agent.initialize()
+replay = tf_uniform_replay_buffer.TFUniformReplayBuffer(
+    agent.collect_data_spec, workload.NUM_ENVS, workload.CAPACITY // workload.NUM_ENVS
+)
+driver = dynamic_step_driver.DynamicStepDriver(
+    games, agent.collect_policy, [replay.add_batch], num_steps=workload.NUM_ENVS
+)
+collect = common.function(driver.run)
+for _ in range(workload.WARMUP_STEPS // workload.NUM_ENVS):
+    collect()
+batches = iter(replay.as_dataset(workload.BATCH_SIZE, 2, num_parallel_calls=2).prefetch(3))
+update = common.function(lambda: agent.train(next(batches)[0]))
+
+
+def train(steps: int) -> int:
+    for _ in range(steps // workload.NUM_ENVS):
+        collect()
+        for _ in range(workload.NUM_ENVS // workload.UPDATE_PERIOD):
+            update()
+    return int(agent.train_step_counter)
+
+
+workload.report(train, arguments.steps)

@@ -1,0 +1,70 @@
+"""Times this library and its peers in turn on the same work, and prints the ratios.
+
+Each peer is installed, the first time, into a virtual environment of its own beside this file.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import workload
+
+HERE = Path(__file__).resolve().parent
+OURS = "dopamine_like"
+PEERS = ("tf_agents", "stable_baselines3", "dopamine")
+
+
+def peer_command(peer: str) -> list[Path]:
+    folder, wanted = HERE / f".venv-{peer}", HERE / "peers" / f"requirements_{peer}.txt"
+    python, installed = folder / "bin" / "python", folder / wanted.name
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        print(f"Installing {peer}", file=sys.stderr)
+        venv.create(folder, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
+        shutil.copy(wanted, installed)
+    return [python, HERE / "peers" / f"run_{peer}.py"]
+
+
+def steps_per_second(command: list[Path], arguments: argparse.Namespace) -> float:
+    result = subprocess.run(
+        [*command, f"--game={arguments.game}", f"--steps={arguments.steps}"],
+        env={**os.environ, "PYTHONPATH": str(HERE)},
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        raise SystemExit(f"{command[-1].name} failed:\n{result.stderr}")
+    return float(result.stdout.split()[-1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    workload.add_arguments(parser)
+    parser.add_argument("--rounds", type=int, default=3, help="Runs of each system.")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    arguments = parser.parse_args()
+
+    commands = {OURS: [Path(sys.executable), HERE / f"run_{OURS}.py"]}
+    commands |= {peer: peer_command(peer) for peer in arguments.peers}
+    speeds: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(arguments.rounds):
+        for name, command in commands.items():
+            speeds[name].append(steps_per_second(command, arguments))
+            print(f"{name}: {speeds[name][-1]:.1f} steps/s", file=sys.stderr)
+
+    ours = statistics.median(speeds[OURS])
+    print("| System | Steps/s, median | Range | Our speed over theirs |\n|---|---|---|---|")
+    for name, runs in speeds.items():
+        median = statistics.median(runs)
+        print(
+            f"| {name} | {median:.0f} | {min(runs):.0f} to {max(runs):.0f} | {ours / median:.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,15 @@
+import gin
+import hypothesis
+import pytest
+
+import dopamine_like.experiment  # noqa: F401  Sets the backend up before a test imports Keras.
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    yield
+    gin.clear_config()

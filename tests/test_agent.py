@@ -1,0 +1,197 @@
+"""The agent, by its arithmetic and by what it learns."""
+
+import contextlib
+
+import gin
+import keras
+import numpy as np
+import pytest
+import toy_envs
+from helpers import CLASSIC, assert_same_run, configured, started, train_tiny, weights
+
+import dopamine_like
+from dopamine_like import backend
+from dopamine_like.agents import DQNAgent
+from dopamine_like.errors import TrainingError
+from dopamine_like.experiment import snapshots
+from dopamine_like.interfaces import Spec
+from dopamine_like.networks.q_network import QFunction
+from dopamine_like.replay.memory import Transitions
+
+LEARNING = [
+    "Runner.num_iterations = 1",
+    "Runner.training_steps = 3000",
+    "DQNAgent.update_period = 2",
+    "DQNAgent.updates_per_block = 16",
+    "DQNAgent.target_update_period = 64",
+    "DQNAgent.gamma = 0.5",
+    "Adam.learning_rate = 0.01",
+]
+
+
+def linear(input_shape, num_actions, precision):
+    return keras.Sequential([keras.layers.Dense(num_actions, use_bias=False)])
+
+
+@gin.configurable
+def with_dropout(input_shape, num_actions, precision):
+    layers = [keras.layers.Dense(8), keras.layers.Dropout(0.5), keras.layers.Dense(num_actions)]
+    return keras.Sequential(layers)
+
+
+@pytest.mark.parametrize(("double", "loss"), [(False, 2.5), (True, 0.125)])
+def test_the_loss_worked_by_hand(double, loss):
+    spec = Spec((1,), "float32", 2)
+    agent = DQNAgent(spec, 0, network=linear, stack_size=1, double_dqn=double)
+    target = QFunction(linear, spec, 1, "float32")
+    agent.online.model.set_weights([np.float32([[2, 1]])])
+    target.model.set_weights([np.float32([[0.5, 3]])])
+    # Q(s, 1) = 1. The target network values s' at (1, 6), and the online one prefers action 0.
+    batch = Transitions(*map(np.float32, ([[[1]]], [1], [1], [0.5], [[[2]]])))
+    losses, _ = agent.loss(agent.online, target, batch._replace(action=np.int32([1])))
+    assert np.array(losses).tolist() == [loss]
+
+
+@pytest.mark.parametrize("switch", [[], ["with_double", "with_dueling", "with_multi_step"]])
+def test_it_learns_the_true_values_of_a_chain(tmp_path, switch):
+    train_tiny(tmp_path, *LEARNING, env="toy_envs:Counter", gin_files=[*CLASSIC, *switch])
+    policy = dopamine_like.load_policy(tmp_path)
+    values = [policy.q_values([state]).mean() for state in (1, 2, 3)]
+    assert values == pytest.approx([8.75, 7.5, 5], abs=0.25)
+
+
+def test_it_bootstraps_through_a_time_limit(tmp_path):
+    train_tiny(tmp_path, *LEARNING, env="toy_envs:Treadmill")
+    assert dopamine_like.load_policy(tmp_path).q_values([1]) == pytest.approx([2, 2], abs=0.05)
+
+
+def test_rewards_are_clipped_for_learning_and_not_for_the_score(tmp_path):
+    rows = train_tiny(tmp_path, *LEARNING, "Runner.clip_rewards = True", env="toy_envs:Counter")
+    assert dopamine_like.load_policy(tmp_path).q_values([3]) == pytest.approx([1, 1], abs=0.1)
+    assert rows[0]["train_return"] == 15
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_it_learns_from_pixels(tmp_path, precision):
+    bindings = [
+        "Runner.num_iterations = 1",
+        "Runner.training_steps = 800",
+        "DQNAgent.epsilon_train = 0.5",
+        "conv_torso.convolutions = ((8, 6, 6),)",
+        f"Compute.precision = '{precision}'",
+    ]
+    train_tiny(tmp_path, *bindings, env="toy_envs:Quadrants")
+    assert dopamine_like.evaluate(tmp_path)["mean"] == 1
+    environment = toy_envs.Quadrants()
+    image, _ = environment.reset(seed=0)
+    assert dopamine_like.load_policy(tmp_path).act(image) == environment.quadrant
+
+
+@pytest.mark.parametrize(
+    ("num_envs", "per_block", "overlap"), [(1, 1, False), (3, 5, True), (8, 4, True)]
+)
+def test_updates_per_step_do_not_depend_on_the_blocks(tmp_path, num_envs, per_block, overlap):
+    rows = train_tiny(
+        tmp_path,
+        "Runner.training_steps = 168",
+        "DQNAgent.update_period = 4",
+        f"Runner.num_envs = {num_envs}",
+        f"DQNAgent.updates_per_block = {per_block}",
+        f"DQNAgent.overlap = {overlap}",
+    )
+    assert (rows[-1]["steps"], rows[-1]["updates"]) == (336, (336 - 40) // 4)
+
+
+@contextlib.contextmanager
+def stepping(*bindings):
+    small = ["DQNAgent.min_replay_history = 8", "DQNAgent.update_period = 1"]
+    with configured(*small, *bindings, gin_files=CLASSIC), started("CartPole-v1") as environments:
+        trainer = DQNAgent(environments.spec, 0).trainer(1)
+
+        def step():
+            actions = trainer.act(environments.observation, environments.first)
+            trainer.observe(environments.step(actions))
+            trainer.settle()
+            tree = trainer.state()
+            networks = (
+                tree["actor"]["network"],
+                tree["learner"]["online"],
+                tree["learner"]["target"],
+            )
+            return [snapshots.take(network)["00"].tobytes() for network in networks]
+
+        with contextlib.closing(trainer):
+            yield step
+
+
+def test_the_target_is_the_online_network_as_it_was_at_the_last_copy():
+    sequential = ["DQNAgent.updates_per_block = 1", "DQNAgent.overlap = False"]
+    with stepping(*sequential, "DQNAgent.target_update_period = 10") as step:
+        acting, online, target = zip(*(step() for _ in range(35)), strict=True)
+    assert acting == online
+    assert len(set(online)) == 35 - 8 + 1
+    assert list(target) == [online[0]] * 9 + [online[9]] * 10 + [online[19]] * 10 + [online[29]] * 6
+
+
+def test_the_actor_has_the_weights_of_the_block_before_last():
+    with stepping("DQNAgent.updates_per_block = 4") as step:
+        acting, online, _ = zip(*[step() for _ in range(32)][3::4], strict=True)
+    assert len(set(online)) == 7
+    assert acting[1:] == online[:-1]
+
+
+def test_acting_stacks_frames_as_replay_does_and_is_traced_once():
+    spec, traces = Spec((1,), "float32", 3), []
+
+    class Echo(keras.layers.Layer):
+        def call(self, x):
+            traces.append(x.shape)
+            return x
+
+    agent = DQNAgent(spec, 0, network=lambda *_: keras.Sequential([Echo()]), stack_size=3)
+    policy, seen = agent.policy(1, np.random.default_rng(0)), []
+    traces.clear()
+    for frame, first in [(1, True), (2, False), (3, False), (4, False), (9, True)]:
+        policy.epsilon = 1 / (1 + frame)
+        seen.append(policy.q_values(np.float32([[frame]]), np.array([first]))[0].tolist())
+        policy.act(np.float32([[frame]]), np.array([first]))
+    assert seen == [[0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 4], [0, 0, 9]]
+    assert len(traces) == 1
+
+
+def test_a_replay_on_the_host_gives_the_same_learning(tmp_path):
+    for place in (True, False):
+        train_tiny(tmp_path / str(place), f"ReplayMemory.on_host = {place}")
+    for on_host, beside in zip(
+        *(weights(tmp_path / p).values() for p in ("True", "False")), strict=True
+    ):
+        np.testing.assert_allclose(on_host, beside, atol=1e-5)
+
+
+def test_a_network_with_random_layers_resumes_exactly(tmp_path):
+    bindings = ["DQNAgent.network = @with_dropout", "Runner.num_envs = 2"]
+    tiny = ["Runner.training_steps = 1100", "Runner.evaluation_steps = 0", *bindings]
+    for name, stops in (("whole", [2]), ("broken", [1, 2])):
+        for stop in stops:
+            until = f"Runner.num_iterations = {stop}"
+            dopamine_like.train(tmp_path / name, "CartPole-v1", 0, CLASSIC, [*tiny, until])
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_loss_that_overflows_stops_the_run_before_any_checkpoint(tmp_path):
+    with pytest.raises(TrainingError, match="finite"):
+        train_tiny(tmp_path, "DQNAgent.error_clip = None", env="toy_envs:HugeReward")
+    assert not list(tmp_path.glob("checkpoints/*.npz"))
+
+
+def test_the_update_of_a_convolutional_network_compiles_under_xla(tmp_path, monkeypatch):
+    """A GPU takes this path."""
+    bindings = ["conv_torso.convolutions = ((4, 6, 6),)", "Compute.precision = 'float32'"]
+    usual = train_tiny(tmp_path / "usual", *bindings, env="toy_envs:Quadrants")
+    compile_function = backend.compile_function
+    monkeypatch.setattr(backend, "repeats_well", lambda convolutional: True)
+    monkeypatch.setattr(
+        backend, "compile_function", lambda f, **rest: compile_function(f, **rest | {"xla": True})
+    )
+    under_xla = train_tiny(tmp_path / "xla", *bindings, env="toy_envs:Quadrants")
+    assert under_xla[0]["loss"] == pytest.approx(usual[0]["loss"], rel=1e-3)
