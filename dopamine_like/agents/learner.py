@@ -37,7 +37,7 @@ class Learner:
         self._totals: dict[str, float] = {}
         self._updates_in_totals = 0
         optimizer.build(online.model.trainable_variables)
-        self._apply = backend.fuse(self._apply_gradients)
+        backend.fuse_updates(optimizer, online.model.trainable_variables)
         self._run = self._compile()
         self.copy_target = target.follower_of(online)
         self.copy_target()
@@ -80,11 +80,8 @@ class Learner:
             return loss, {"loss": loss, **scalars}
 
         gradients, scalars = backend.gradients(mean_loss, self._online.model.trainable_variables)
-        return {**scalars, "gradient_norm": self._apply(gradients)}
-
-    def _apply_gradients(self, gradients: list[Any]) -> Any:
         self._optimizer.apply(gradients)
-        return ops.sqrt(sum(ops.sum(ops.square(gradient)) for gradient in gradients))
+        return {**scalars, "gradient_norm": backend.global_norm(gradients)}
 
     def _compile(self) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         """Returns a function from the replay's fractions for K batches to scalars [K]."""

@@ -6,7 +6,9 @@ that Keras does not have, and `on_tensorflow` and `on_jax` each provide all of t
 - `compile_function(function, reads, writes, xla, on_host)`: a fast form of a function of arrays
   that may read the variables in `reads` and change those in `writes`, and no others.
 - `fuse(function)`: marks elementwise work, within a compiled function, to run as one kernel.
+  `fuse_updates(optimizer, variables)` does so for an optimizer's work on each variable.
 - `gradients(function, variables)`: for `function() -> (loss, extras)`, gives (gradients, extras).
+- `global_norm(arrays)`: their joint Euclidean length, in one pass over them.
 - `repeat(function, inputs)`: calls `function` on each slice of `inputs` in turn and stacks the
   results. `repeats_well(convolutional)` says whether that beats one compiled call per slice.
 - `zeros(shape, dtype, on_host)`, `read_rows(variable, indices)`, `write_rows(variable, indices,
@@ -24,6 +26,8 @@ _chosen = importlib.import_module(f"{__name__}.on_{NAME}")
 accelerator = _chosen.accelerator
 compile_function = _chosen.compile_function
 fuse = _chosen.fuse
+fuse_updates = _chosen.fuse_updates
+global_norm = _chosen.global_norm
 gradients = _chosen.gradients
 read_rows = _chosen.read_rows
 repeat = _chosen.repeat

@@ -27,8 +27,9 @@ def cores() -> int:
 
 def cpu_has_bfloat16() -> bool:
     cpuinfo = Path("/proc/cpuinfo")
-    flags = cpuinfo.read_text().split() if cpuinfo.exists() else []
-    return "avx512_bf16" in flags or "amx_bf16" in flags
+    return cpuinfo.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(
+        cpuinfo.read_text().split()
+    )
 
 
 def available_memory() -> int:

@@ -99,6 +99,10 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def fuse_updates(optimizer: keras.optimizers.Optimizer, variables: Variables) -> None:
+    """XLA does so unasked."""
+
+
 def gradients(
     function: Callable[[], tuple[Any, Any]], variables: Variables
 ) -> tuple[list[Any], Any]:
@@ -112,6 +116,10 @@ def gradients(
     found, (written, extras) = jax.grad(pure, has_aux=True)(_values(variables))
     _assign(writes, written)
     return found, extras
+
+
+def global_norm(arrays: Sequence[Any]) -> Any:
+    return jax.numpy.sqrt(sum(jax.numpy.vdot(array, array) for array in arrays))
 
 
 def repeat(function: Callable[[Any], Any], inputs: Any) -> Any:

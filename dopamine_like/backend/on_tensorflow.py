@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,15 +12,17 @@ from tensorflow.python.client import device_lib
 from dopamine_like.backend import hardware
 
 _FIRST_GPU_WITH_BFLOAT16 = (8, 0)
+# An update has two lanes of independent work: the target network beside the online one, then
+# weight gradients beside input gradients. On two cores, a lane each beats splitting every kernel.
+_LANES = 2
 
 
 def _set_up_devices() -> None:
     # These raise if the user's program has run TensorFlow already; its settings then stand.
     with contextlib.suppress(RuntimeError):
-        # An update has two lanes of independent work: the target network beside the online one,
-        # then weight gradients beside input gradients. That scales better than splitting kernels.
-        tf.config.threading.set_inter_op_parallelism_threads(int(os.environ.get("INTER", 2)))
-        tf.config.threading.set_intra_op_parallelism_threads(int(os.environ.get("INTRA", 1)))
+        if hardware.cores() <= _LANES:
+            tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.threading.set_inter_op_parallelism_threads(_LANES)
         for gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
     # Its advice on retracing is for functions called with changing shapes, which ours are not.
@@ -72,6 +73,21 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(function, jit_compile=True, autograph=False)
 
 
+def fuse_updates(
+    optimizer: keras.optimizers.Optimizer, variables: Sequence[keras.Variable]
+) -> None:
+    """One kernel per variable lets the last layer's update overlap the first layers' gradients."""
+    update_step = optimizer.update_step
+
+    def fused_for(variable: tf.Variable) -> Callable[..., None]:
+        return fuse(lambda gradient, rate: update_step(gradient, variable, rate))
+
+    fused = {id(variable.value): fused_for(variable.value) for variable in variables}
+    optimizer.update_step = lambda gradient, variable, rate: fused[id(variable)](
+        gradient, tf.convert_to_tensor(rate)
+    )
+
+
 def gradients(
     function: Callable[[], tuple[Any, Any]], variables: Sequence[keras.Variable]
 ) -> tuple[list[Any], Any]:
@@ -80,23 +96,23 @@ def gradients(
         tape.watch(sources)
         loss, extras = function()
     found = tape.gradient(loss, sources, unconnected_gradients=tf.UnconnectedGradients.ZERO)
-    return found, extras
+    return [tf.convert_to_tensor(gradient) for gradient in found], extras
+
+
+def global_norm(arrays: Sequence[Any]) -> Any:
+    return tf.linalg.global_norm(arrays)
 
 
 def repeat(function: Callable[[Any], Any], inputs: Any) -> Any:
-    count = tf.nest.flatten(inputs)[0].shape[0]
-    if count == 1 or os.environ.get("UNROLL"):
-        results = [function(tf.nest.map_structure(lambda x: x[i], inputs)) for i in range(count)]
-        return tf.nest.map_structure(lambda *x: tf.stack(x), *results)
-    step = tf.function(function, autograph=False)
-    first = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), inputs)
-    outputs = step.get_concrete_function(first).structured_outputs
-    signature = tf.nest.map_structure(tf.TensorSpec.from_tensor, outputs)
-    return tf.map_fn(step, inputs, fn_output_signature=signature, parallel_iterations=1)
+    # Traced ahead, because the loop must know the form of its results.
+    one = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), inputs)
+    step = tf.function(function, autograph=False).get_concrete_function(one)
+    results = tf.nest.map_structure(tf.TensorSpec.from_tensor, step.structured_outputs)
+    return tf.map_fn(step, inputs, fn_output_signature=results, parallel_iterations=1)
 
 
 def repeats_well(convolutional: bool) -> bool:
-    return not os.environ.get("SINGLE")
+    return True
 
 
 def zeros(shape: tuple[int, ...], dtype: str, on_host: bool = False) -> keras.Variable:

@@ -149,7 +149,9 @@ class ReplayMemory:
         rows, facts = rows.astype(np.int32).ravel(), facts.astype(np.float32)
         facts[:, _AGE] = np.minimum(facts[:, _AGE], self._stack_size)
         # A new row completes the transition n rows back, and breaks the oldest stack.
-        touched = self._shifted(rows, np.array([[-self._horizon], [self._stack_size - 1]], np.int32)).ravel()
+        touched = self._shifted(
+            rows, np.array([[-self._horizon], [self._stack_size - 1]], np.int32)
+        ).ravel()
         self._frames.mark_changed(rows)
         self._facts.mark_changed(rows)
         total = self._compiled_store(rows, frames, facts, touched, self._clear_of_head(touched))
