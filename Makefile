@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ON_BOTH_BACKENDS := tests/test_replay.py tests/test_sum_tree.py tests/test_losses.py \
+ON_BOTH_BACKENDS := tests/test_replay.py tests/test_trees.py tests/test_losses.py \
 	tests/test_optimizers.py tests/test_agent.py tests/test_checkpoints.py
 
 .PHONY: demo test lint benchmark

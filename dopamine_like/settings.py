@@ -37,7 +37,7 @@ class MismatchError(ValueError):
 def conform(value: Any, annotation: Any) -> Any:
     """Returns `value` as the annotated type, so 1e6 becomes a count and 1 a rate.
 
-    A Keras object can come only from a call. Other annotations, not known here, accept anything.
+    Our objects and Keras's come only from calls. Other annotations, not known here, accept anything.
     """
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
@@ -52,7 +52,7 @@ def conform(value: Any, annotation: Any) -> Any:
         raise MismatchError("a reference such as @name")
     if annotation in _PLAIN:
         return _conform_plain(value, annotation)
-    if isinstance(annotation, type) and annotation.__module__.startswith("keras."):
+    if isinstance(annotation, type) and annotation.__module__.startswith(("keras.", "dopamine_like.")):
         raise MismatchError("a call such as @Name()")
     return value
 

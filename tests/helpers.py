@@ -30,7 +30,7 @@ TINY = [
     "DQNAgent.updates_per_block = 4",
     "ReplayMemory.capacity = 160",
     "ReplayMemory.batch_size = 8",
-    "q_network.hidden_units = 16",
+    "QNetwork.hidden_units = 16",
 ]
 
 

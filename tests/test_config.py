@@ -93,7 +93,7 @@ def test_numbers_take_their_parameters_type_even_through_a_macro():
         ("unused = 3", "has no effect"),
         ("ReplayMemory.capacity = 3", "at least 6"),
         ("ReplayMemory.capacity = 1e13", "needs .* GB"),
-        ("q_network.torso = @conv_torso", "reads images"),
+        ("QNetwork.torso = @conv_torso", "reads images"),
         ("import gin_made_this_up", "cannot import"),
     ],
 )

@@ -81,7 +81,7 @@ def test_a_binding_that_evaluation_never_reads_is_refused(cartpole):
 )
 def test_a_protocol_is_named_by_its_facts(preset, bindings, name, steps):
     with configured(*bindings, gin_files=[preset]):
-        protocol = Evaluation().protocol("pong", 27_000, 0.05)
+        protocol = Evaluation().protocol("pong", 27_000, 0, 0.05)
     assert (protocol["name"], protocol["max_steps_per_episode"]) == (name, steps)
 
 

@@ -1,5 +1,7 @@
 """Agents. Importing this package registers them, and their parts, with Gin."""
 
 from dopamine_like.agents.dqn import DQNAgent
+from dopamine_like.losses.categorical import Categorical
+from dopamine_like.losses.quantile import ImplicitQuantile, Quantile
 
-__all__ = ["DQNAgent"]
+__all__ = ["Categorical", "DQNAgent", "ImplicitQuantile", "Quantile"]

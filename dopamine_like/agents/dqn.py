@@ -3,27 +3,36 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
 
 import gin
 import keras
 import numpy as np
-from keras import ops
 
 from dopamine_like import seeds, state
 from dopamine_like.agents import exploration, optimizers
 from dopamine_like.agents.actor import Actor
 from dopamine_like.agents.learner import Learner
+from dopamine_like.agents.objective import Objective
+from dopamine_like.agents.recurrence import Recurrence
 from dopamine_like.agents.replay_trainer import ReplayTrainer
 from dopamine_like.agents.schedule import Schedule
 from dopamine_like.backend.compute import Compute
+from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec
-from dopamine_like.losses import q_learning
+from dopamine_like.losses.munchausen import Munchausen
+from dopamine_like.losses.q_learning import Expected
+from dopamine_like.losses.returns import Returns
 from dopamine_like.networks import inputs
-from dopamine_like.networks.q_network import BuildModel, QFunction, q_network
+from dopamine_like.networks.q_function import QFunction
+from dopamine_like.networks.q_network import QNetwork, Request
+from dopamine_like.replay import samplers
+from dopamine_like.replay.batch import Window
 from dopamine_like.replay.block import Block
-from dopamine_like.replay.memory import ReplayMemory, Transitions
+from dopamine_like.replay.memory import ReplayMemory
+from dopamine_like.replay.prioritized import Prioritized
 from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
+
+_SPARE_ROWS_WITHOUT_REPLAY = 64
 
 
 @gin.configurable(denylist=["spec", "seed"])
@@ -31,89 +40,140 @@ from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
 class DQNAgent:
     """An `Agent` that learns action values from replay. The defaults are Nature DQN's.
 
-    Periods count steps, summed over environments.
+    Periods count steps, summed over environments. docs/configuration.md lists every binding.
 
     Attributes:
         update_horizon: Steps of real reward before the bootstrap: the n of n-step returns.
         double_dqn: The online network chooses the bootstrap action, and the target values it.
         error_clip: Bound on the TD error in the gradient. None leaves the error whole.
-        min_replay_history: Steps of random play before the first update.
+        replay: False makes each update on the newest transition alone.
+        min_replay_history: Steps before the first update.
         epsilon_decay_period: Steps after those over which epsilon falls to `epsilon_train`.
+        epsilon_with_noise: Train epsilon-greedily even though the network is noisy.
         updates_per_block: The actor and the learner meet after about this many updates.
         overlap: The actor plays a block while the learner works on the one before.
     """
 
     spec: Spec
     seed: int
-    network: BuildModel = q_network
+    network: QNetwork | None = None
     optimizer: keras.optimizers.Optimizer | None = None
     stack_size: PositiveCount = 4
     gamma: Fraction = 0.99
+    error_clip: Positive | None = 1.0
+
     update_horizon: PositiveCount = 1
     double_dqn: bool = False
-    error_clip: Positive | None = 1.0
+    distribution: Returns | None = None
+    prioritization: Prioritized | None = None
+    recurrence: Recurrence | None = None
+    munchausen: Munchausen | None = None
+    replay: bool = True
+    target_network: bool = True
+
     min_replay_history: Count = 50_000
     update_period: PositiveCount = 4
     target_update_period: PositiveCount = 10_000
+    updates_per_block: PositiveCount = 8
+    overlap: bool = True
+
     epsilon_fn: Callable[[int, int, int, float], float] = exploration.linearly_decaying_epsilon
     epsilon_train: Fraction = 0.1
     epsilon_eval: Fraction = 0.05
     epsilon_decay_period: Count = 1_000_000
-    updates_per_block: PositiveCount = 8
-    overlap: bool = True
+    epsilon_with_noise: bool = False
+    noise_in_evaluation: bool = True
 
     def __post_init__(self) -> None:
+        self._sequential = bool(self.recurrence and self.recurrence.sequential)
+        self._refuse_meaningless_switches()
         image_precision = Compute().image_precision()
         self.precision = image_precision if inputs.holds_pixels(self.spec) else "float32"
+        self.returns = self.distribution or Expected(self.error_clip)
         self.online = self._new_network()
 
-    def loss(
-        self, online: QFunction, target: QFunction, batch: Transitions
-    ) -> tuple[Any, dict[str, Any]]:
-        """Returns the loss of each transition [B], and scalars to log."""
-        next_q = target(batch.next_state)
-        choosing_q = online(batch.next_state) if self.double_dqn else next_q
-        td_target = q_learning.td_target(batch.reward, batch.discount, next_q, choosing_q)
-        q = q_learning.at_actions(online(batch.state, training=True), batch.action)
-        error = td_target - q
-        scalars = {"mean_q": ops.mean(q), "td_error": ops.mean(ops.abs(error))}
-        return q_learning.clipped_error_loss(error, self.error_clip), scalars
-
     def weights(self) -> state.Tree:
-        return state.numbered(self.online.model.weights)
+        return state.numbered(self.online.weights)
 
     def policy(self, num_envs: int, rng: np.random.Generator) -> Actor:
-        return Actor(self.online, self.spec, self.stack_size, num_envs, self.epsilon_eval, rng)
+        actor = Actor(self.online, self.returns, self.spec, self.stack_size, num_envs, rng)
+        actor.epsilon, actor.noise = self.epsilon_eval, self.noise_in_evaluation
+        return actor
 
     def trainer(self, num_envs: int) -> ReplayTrainer:
-        block_length = math.ceil(self.updates_per_block * self.update_period / num_envs)
-        replay = ReplayMemory(self.spec, num_envs, self.stack_size, self.update_horizon, self.gamma)
-        learner = Learner(
-            self.online,
-            self._new_network(),
-            self.loss,
-            self.optimizer or optimizers.rmsprop(),
-            replay,
-            updates_per_call=block_length * num_envs // self.update_period,
-            rng=seeds.generator(self.seed, seeds.Stream.REPLAY),
-        )
+        if not self.replay and (num_envs > 1 or self.overlap):
+            raise UserError(
+                "DQNAgent.replay = False needs Runner.num_envs = 1 and DQNAgent.overlap = False. "
+                "The switch without_replay sets all three."
+            )
+        updates_per_block = self.updates_per_block if self.replay else 1
+        block_length = math.ceil(updates_per_block * self.update_period / num_envs)
+        memory = self.new_memory(num_envs)
         acting = self._new_network() if self.overlap else self.online
         rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION)
         return ReplayTrainer(
-            Actor(acting, self.spec, self.stack_size, num_envs, self._epsilon(0), rng),
-            learner,
-            replay,
+            Actor(acting, self.returns, self.spec, self.stack_size, num_envs, rng),
+            self.new_learner(memory, block_length * num_envs // self.update_period),
+            memory,
             Block.empty(block_length, num_envs, self.spec),
             Schedule(self.min_replay_history, self.update_period, self.target_update_period),
             self._epsilon,
             refresh_actor=acting.follower_of(self.online) if self.overlap else None,
         )
 
+    def new_memory(self, num_envs: int) -> ReplayMemory:
+        window = Window(self.stack_size, self.update_horizon, self.gamma)
+        sampler, sizes = self.prioritization or samplers.Sampler(), {}
+        if not self.replay:
+            capacity = window.behind + window.ahead + self.update_period + _SPARE_ROWS_WITHOUT_REPLAY
+            sampler, sizes = samplers.Newest(), {"capacity": capacity, "batch_size": 1}
+        if recurrence := self.recurrence:
+            window = window._replace(length=recurrence.unroll_length, burn_in=recurrence.burn_in)
+            sampler = samplers.WholeEpisodes() if recurrence.sequential else sampler
+            sizes = {"batch_size": recurrence.batch_size} if recurrence.batch_size else {}
+        return ReplayMemory(self.spec, num_envs, window, sampler, **sizes)
+
+    def new_objective(self, shape: tuple[int, int]) -> Objective:
+        target = self._new_network() if self.target_network else self.online
+        return Objective(
+            self.online, target, self.returns, self.double_dqn, self.munchausen, shape, self._sequential
+        )
+
+    def new_learner(self, memory: ReplayMemory, updates_per_call: int) -> Learner:
+        objective = self.new_objective((memory.batch_size, memory.window.steps))
+        optimizer = self.optimizer or optimizers.rmsprop()
+        rng = seeds.generator(self.seed, seeds.Stream.REPLAY)
+        return Learner(objective, optimizer, memory, updates_per_call, rng)
+
+    def _refuse_meaningless_switches(self) -> None:
+        no_replay = "DQNAgent.replay = False (without_replay)"
+        no_target = "DQNAgent.target_network = False (without_target)"
+        prioritized = "DQNAgent.prioritization (with_prioritized)"
+        clashes = {
+            (no_replay, prioritized): not self.replay and self.prioritization,
+            (no_replay, "DQNAgent.recurrence (with_recurrent)"): not self.replay and self.recurrence,
+            (no_target, "DQNAgent.double_dqn (with_double)"): not self.target_network and self.double_dqn,
+            ("Recurrence.sequential", prioritized): self._sequential and self.prioritization,
+        }
+        for (one, other), clash in clashes.items():
+            if clash:
+                raise UserError(f"{one} has no meaning together with {other}.")
+
     def _new_network(self) -> QFunction:
+        request = Request(
+            inputs.input_shape(self.spec, self.stack_size),
+            self.precision,
+            self.spec.num_actions,
+            self.returns.outputs_per_action(),
+            self.recurrence.units if self.recurrence else 0,
+        )
         with seeds.seeded_weights(self.seed):
-            return QFunction(self.network, self.spec, self.stack_size, self.precision)
+            parts = (self.network or QNetwork())(request)
+        return QFunction(parts, self.spec, self.precision)
 
     def _epsilon(self, step: int) -> float:
+        if self.online.is_noisy and not self.epsilon_with_noise:
+            return 0.0
         return self.epsilon_fn(
             self.epsilon_decay_period, step, self.min_replay_history, self.epsilon_train
         )

@@ -5,15 +5,14 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from dopamine_like import backend, state
+from dopamine_like.agents.objective import Objective
 from dopamine_like.errors import TrainingError
-from dopamine_like.networks.q_network import QFunction
-from dopamine_like.replay.memory import ReplayMemory, Transitions
+from dopamine_like.replay.batch import Batch
+from dopamine_like.replay.memory import ReplayMemory
 
-# Maps the online network, the target network and a batch to losses [B] and scalars to log.
-Loss = Callable[[QFunction, QFunction, Transitions], tuple[Any, dict[str, Any]]]
+Scalars = dict[str, Any]
 
 
 class Learner:
@@ -21,32 +20,36 @@ class Learner:
 
     def __init__(
         self,
-        online: QFunction,
-        target: QFunction,
-        loss: Loss,
+        objective: Objective,
         optimizer: keras.optimizers.Optimizer,
         replay: ReplayMemory,
         updates_per_call: int,
         rng: np.random.Generator,
     ) -> None:
-        self._online, self._target, self._loss = online, target, loss
-        self._optimizer, self._replay, self._rng = optimizer, replay, rng
+        self._objective, self._optimizer = objective, optimizer
+        self._replay, self._rng = replay, rng
+        online, target = self._online, self._target = objective.online, objective.target
         self._updates_per_call = (
             updates_per_call if backend.repeats_well(online.is_convolutional) else 1
         )
         self._totals: dict[str, float] = {}
         self._updates_in_totals = 0
-        optimizer.build(online.model.trainable_variables)
-        backend.fuse_updates(optimizer, online.model.trainable_variables)
-        self._run = self._compile()
-        self.copy_target = target.follower_of(online)
+        optimizer.build(online.trainable_variables)
+        backend.fuse_updates(optimizer, online.trainable_variables)
+        self._run = self._compile_apart() if replay.on_host else self._compile_together()
+        self.copy_target = (lambda: None) if target is online else target.follower_of(online)
         self.copy_target()
 
-    def learn(self, updates: int) -> None:
+    def learn(self, updates: int, step: int) -> None:
         """Makes exactly `updates` updates, through calls of two sizes so that two get compiled."""
+        sampler = self._replay.sampler
         whole, singles = divmod(updates, self._updates_per_call)
         for count in [self._updates_per_call] * whole + [1] * singles:
-            scalars = self._run(self._replay.draw_fractions(self._rng, count))
+            scalars = self._run(
+                sampler.randomness(self._rng, count, step),
+                self._objective.randomness(self._rng, count),
+            )
+            sampler.tidy(count)
             for name, values in scalars.items():
                 self._totals[name] = self._totals.get(name, 0.0) + float(values.sum())
             self._updates_in_totals += count
@@ -67,41 +70,68 @@ class Learner:
             "online": state.numbered(self._online.variables),
             "target": state.numbered(self._target.variables),
             "optimizer": state.numbered(self._optimizer.variables),
+            "memory": state.numbered(self._objective.variables),
             "rng": self._rng,
             **state.attributes(self, "_totals", "_updates_in_totals"),
         }
 
-    def _update(self, batch: Transitions) -> dict[str, Any]:
-        def mean_loss() -> tuple[Any, dict[str, Any]]:
-            losses, scalars = self._loss(self._online, self._target, batch)
-            if losses.shape != batch.reward.shape:
-                raise ValueError(f"Expected a loss for each transition, got {losses.shape}.")
-            loss = ops.mean(losses)
-            return loss, {"loss": loss, **scalars}
+    def _update(self, batch: Batch, draws: Any) -> tuple[Any, Scalars]:
+        """Returns new priorities, and scalars to log."""
 
-        gradients, scalars = backend.gradients(mean_loss, self._online.model.trainable_variables)
+        def evaluate() -> tuple[Any, tuple[Any, Scalars]]:
+            loss, priorities, scalars = self._objective(batch, draws)
+            return loss, (priorities, {"loss": loss, **scalars})
+
+        variables = self._online.trainable_variables
+        gradients, (priorities, scalars) = backend.gradients(evaluate, variables)
         self._optimizer.apply(gradients)
-        return {**scalars, "gradient_norm": backend.global_norm(gradients)}
+        return priorities, {**scalars, "gradient_norm": backend.global_norm(gradients)}
 
-    def _compile(self) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
-        """Returns a function from the replay's fractions for K batches to scalars [K]."""
+    def _compile_together(self) -> Callable[..., Scalars]:
         replay = self._replay
 
-        def compile_updates(update: Callable[[Any], Any], reads: list[Any]) -> Callable[..., Any]:
-            return backend.compile_function(
-                lambda inputs: backend.repeat(update, inputs),
-                reads=[*reads, *self._target.variables],
-                writes=[*self._online.variables, *self._optimizer.variables],
-                xla=not self._online.is_convolutional,
-            )
+        def sample_and_update(randomness: Any, draws: Any) -> Scalars:
+            batch = replay.sample(randomness)
+            priorities, scalars = self._update(batch, draws)
+            replay.sampler.revise(batch.rows, priorities)
+            return scalars
 
-        if not replay.on_host:
-            return compile_updates(lambda x: self._update(replay.sample(x)), replay.variables)
-        # One compiled call cannot span two devices.
-        sample = backend.compile_function(
-            lambda fractions: backend.repeat(replay.sample, fractions),
-            reads=replay.variables,
-            on_host=True,
+        return self._compile_updates(sample_and_update, replay.tables, replay.sampler.variables)
+
+    def _compile_apart(self) -> Callable[..., Scalars]:
+        """One compiled call cannot span two devices, so priorities are revised after all K."""
+        replay, sampler = self._replay, self._replay.sampler
+        on_host = {"reads": replay.tables, "writes": sampler.variables, "on_host": True}
+
+        def revise_one(rows: Any, priorities: Any) -> Any:
+            sampler.revise(rows, priorities)
+            return rows  # A loop must give something.
+
+        sample = backend.compile_function(_repeated(replay.sample), **on_host)
+        update = self._compile_updates(self._update, [], [])
+        revise = backend.compile_function(_repeated(revise_one), **on_host)
+
+        def run(randomness: Any, draws: Any) -> Scalars:
+            batches = sample(randomness)
+            priorities, scalars = update(batches, draws)
+            revise(batches.rows, priorities)
+            return scalars
+
+        return run
+
+    def _compile_updates(
+        self, update: Callable[..., Any], reads: list[Any], writes: list[Any]
+    ) -> Callable[..., Any]:
+        own = [*self._online.variables, *self._optimizer.variables, *self._objective.variables]
+        target = [] if self._target is self._online else self._target.variables
+        return backend.compile_function(
+            _repeated(update),
+            reads=[*reads, *target],
+            writes=[*writes, *own],
+            xla=not self._online.is_convolutional,
         )
-        update = compile_updates(self._update, [])
-        return lambda fractions: update(sample(fractions))
+
+
+def _repeated(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns `function` for arguments that each have a leading axis of K."""
+    return lambda *arguments: backend.repeat(lambda one: function(*one), arguments)

@@ -59,3 +59,14 @@ def adam(
     return keras.optimizers.Adam(
         learning_rate, beta_1, beta_2, epsilon, global_clipnorm=global_clipnorm
     )
+
+
+@gin.configurable("Adadelta")
+def adadelta(
+    learning_rate: NonNegative = 0.1,
+    decay: Decay = 0.95,
+    epsilon: Positive = 1e-8,
+    global_clipnorm: Positive | None = None,
+) -> keras.optimizers.Optimizer:
+    """Adadelta. The rate and the decay are DRQN's."""
+    return keras.optimizers.Adadelta(learning_rate, decay, epsilon, global_clipnorm=global_clipnorm)

@@ -89,10 +89,11 @@ class ReplayTrainer:
 
     def _learn(self, block: Block, steps: int) -> None:
         self._replay.add(block)
-        if self._replay.is_empty:
-            return
         for updates, copy_target in self._schedule.between(steps - block.action.size, steps):
-            self._learner.learn(updates)
+            if self._replay.is_empty:
+                self._replay.check_can_fill()
+                return
+            self._learner.learn(updates, steps)
             self._updates += updates
             if copy_target:
                 self._learner.copy_target()

@@ -22,7 +22,7 @@ class AtariPreprocessing:
     Attributes:
         frame_skip: Frames for which each action is held.
         max_pool: Observe the brighter of the last two frames, since some sprites flicker.
-        screen_size: Side of the grey square to which the screen is shrunk, in pixels.
+        screen_size: Pixels to which the grey screen is shrunk: a side, or (height, width).
         noop_max: A game starts with 0 to `noop_max` - 1 idle frames.
         terminal_on_life_loss: A lost life cuts the bootstrap. The game and its score go on.
         sticky_actions: Each frame repeats the previous action with probability 0.25.
@@ -31,7 +31,7 @@ class AtariPreprocessing:
 
     frame_skip: PositiveCount = 4
     max_pool: bool = True
-    screen_size: PositiveCount = 84
+    screen_size: PositiveCount | tuple[PositiveCount, PositiveCount] = 84
     noop_max: Count = 30
     terminal_on_life_loss: bool = True
     sticky_actions: bool = False
@@ -46,6 +46,7 @@ class AtariSimulator:
     def __init__(
         self, game: str, num_envs: int, max_steps: int, preprocessing: AtariPreprocessing
     ) -> None:
+        height, width = np.broadcast_to(preprocessing.screen_size, 2).tolist()
         # Every argument is explicit, since several of ALE's defaults are not the papers'.
         self._emulators = ale_py.AtariVectorEnv(
             game,
@@ -58,8 +59,8 @@ class AtariSimulator:
             full_action_space=preprocessing.full_action_space,
             continuous=False,
             autoreset_mode="SameStep",
-            img_height=preprocessing.screen_size,
-            img_width=preprocessing.screen_size,
+            img_height=height,
+            img_width=width,
             grayscale=True,
             stack_num=1,  # The agent stacks, by the same rule as its replay.
             frameskip=preprocessing.frame_skip,
@@ -73,7 +74,7 @@ class AtariSimulator:
         self._terminal_on_life_loss = preprocessing.terminal_on_life_loss
         self._lives = np.zeros(num_envs, np.int32)
         self.spec = Spec(
-            shape=(preprocessing.screen_size, preprocessing.screen_size),
+            shape=(height, width),
             dtype="uint8",
             num_actions=len(self._emulators.ale.get_action_set()),
         )

@@ -24,13 +24,16 @@ class Environments:
     An emulator's state cannot be saved exactly. So each environment keeps the seed of its last
     seeded reset and its actions since, and `resume` plays them again.
 
+    Args:
+        flicker: The chance that an observation is replaced by zeros, each on its own.
+
     Attributes:
         observation: What to act on next, [N, ...]. Each step overwrites this and `first`.
         first: Where that observation begins an episode, [N].
         finished: The episodes that the last step ended.
     """
 
-    def __init__(self, name: str, num_envs: int, max_steps_per_episode: int) -> None:
+    def __init__(self, name: str, num_envs: int, max_steps_per_episode: int, flicker: float = 0) -> None:
         game = names.atari_game(name)
         self._simulator: Simulator = (
             AtariSimulator(game, num_envs, max_steps_per_episode, AtariPreprocessing())
@@ -40,6 +43,8 @@ class Environments:
         self.spec, self.encode = self._simulator.spec, self._simulator.encode
         self.num_envs = num_envs
         self.observation = np.zeros((num_envs, *self.spec.shape), self.spec.dtype)
+        self._flicker = flicker
+        self._unobscured = np.zeros_like(self.observation)
         self.first = np.ones(num_envs, bool)
         self.finished: list[Episode] = []
         self._scores = np.zeros(num_envs)
@@ -62,7 +67,9 @@ class Environments:
                 f"Expected {self.num_envs} actions from 0 to {self.spec.num_actions - 1}, "
                 f"got {actions}."
             )
-        self.observation[:], step = self._simulator.step(actions)
+        self._unobscured[:], step = self._simulator.step(actions)
+        self.observation[:] = self._flickered(self._unobscured)
+        step = step._replace(final_observation=self._flickered(step.final_observation))
         for log, action in zip(self._action_logs, actions.tolist(), strict=True):
             log.append(action)
         self._scores += step.reward
@@ -80,6 +87,7 @@ class Environments:
     def state(self) -> state.Tree:
         return {
             "observation": self.observation,
+            "unobscured": self._unobscured,
             "first": self.first,
             "scores": self._scores,
             "lengths": self._lengths,
@@ -106,12 +114,18 @@ class Environments:
                 replayed[starting] = self._simulator.reset(starting, self._seeds[starting])
             if time < longest:
                 replayed, _ = self._simulator.step(actions[time])
-        strayed = (replayed != self.observation).reshape(self.num_envs, -1).any(axis=1)
+        strayed = (replayed != self._unobscured).reshape(self.num_envs, -1).any(axis=1)
         self._reseed(strayed)
         return int(strayed.sum())
 
     def close(self) -> None:
         self._simulator.close()
+
+    def _flickered(self, observations: np.ndarray) -> np.ndarray:
+        if self._flicker:
+            observations = observations.copy()
+            observations[self._rng.random(len(observations)) < self._flicker] = 0
+        return observations
 
     def _log_lengths(self) -> np.ndarray:
         return np.array([len(log) for log in self._action_logs])
@@ -120,7 +134,8 @@ class Environments:
         if not which.any():
             return
         self._seeds[which] = seeds.environment_seeds(self._rng, self._stream, int(which.sum()))
-        self.observation[which] = self._simulator.reset(which, self._seeds[which])
+        self._unobscured[which] = self._simulator.reset(which, self._seeds[which])
+        self.observation[which] = self._flickered(self._unobscured[which])
         self.first[which] = True
         self._scores[which] = self._lengths[which] = 0
         for index in np.flatnonzero(which):

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from dopamine_like.environments import names
+from dopamine_like.environments import minatar, names
 from dopamine_like.errors import TrainingError, UserError, suggest
 from dopamine_like.interfaces import Spec, Step
 
@@ -86,7 +87,7 @@ class GymSimulator:
 def _layout(name: str, space: spaces.Space[Any]) -> tuple[tuple[int, ...], str]:
     """A Box keeps its shape. Other spaces become a vector, with discrete parts one-hot."""
     if isinstance(space, spaces.Box):
-        return space.shape, "uint8" if space.dtype == np.uint8 else "float32"
+        return space.shape, str(space.dtype) if space.dtype in (np.uint8, np.bool_) else "float32"
     if not space.is_np_flattenable:
         raise UserError(f"The observations of {name} have no fixed size: {space}.")
     return (spaces.flatdim(space),), "float32"
@@ -107,6 +108,12 @@ def _factory(name: str) -> Callable[[], Any]:
 
 def _make(identifier: str) -> gymnasium.Env[Any, Any]:
     try:
+        if identifier.startswith(minatar.NAMESPACE):
+            minatar.register()
+            with warnings.catch_warnings():
+                # Its -v0 has the paper's six actions, and is not an outdated -v1.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                return minatar.repeatable(gymnasium.make(identifier))
         return gymnasium.make(identifier)
     except gymnasium.error.UnregisteredEnv as error:
         others = [known for known in gymnasium.registry if not names.atari_game(known)]

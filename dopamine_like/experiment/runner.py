@@ -20,7 +20,7 @@ from dopamine_like.experiment.protocol import Evaluation
 from dopamine_like.experiment.run_folder import RunFolder
 from dopamine_like.experiment.tensorboard_log import TensorBoardLog
 from dopamine_like.interfaces import Agent, Spec
-from dopamine_like.settings import Count, PositiveCount
+from dopamine_like.settings import Count, Fraction, PositiveCount
 
 
 @gin.configurable
@@ -32,6 +32,8 @@ class Runner:
         training_steps: Steps per iteration. Episodes carry on across iterations.
         evaluation_steps: Steps of evaluation per iteration, rounded up to whole episodes.
         clip_rewards: The agent learns from rewards clipped to [-1, 1]. Scores are never clipped.
+        training_flicker: The chance that an observation is blanked.
+        evaluation_flicker: The same in evaluation. None takes training's.
     """
 
     agent: Callable[[Spec, int], Agent] = gin.REQUIRED
@@ -43,12 +45,23 @@ class Runner:
     max_steps_per_episode: PositiveCount = 27_000
     num_envs: PositiveCount = 8
     clip_rewards: bool = False
+    training_flicker: Fraction = 0.0
+    evaluation_flicker: Fraction | None = None
 
-    def open_environments(
-        self, num_envs: int, max_steps: int | None = None
+    @property
+    def test_flicker(self) -> float:
+        return self.training_flicker if self.evaluation_flicker is None else self.evaluation_flicker
+
+    def training_environments(self) -> contextlib.closing[Environments]:
+        return self._environments(self.num_envs, self.max_steps_per_episode, self.training_flicker)
+
+    def test_environments(self, num_envs: int, max_steps: int) -> contextlib.closing[Environments]:
+        return self._environments(num_envs, max_steps, self.test_flicker)
+
+    def _environments(
+        self, num_envs: int, max_steps: int, flicker: float
     ) -> contextlib.closing[Environments]:
-        limit = max_steps or self.max_steps_per_episode
-        return contextlib.closing(Environments(self.environment, num_envs, limit))
+        return contextlib.closing(Environments(self.environment, num_envs, max_steps, flicker))
 
 
 class Run:
@@ -56,7 +69,7 @@ class Run:
 
     def __init__(self, runner: Runner, folder: RunFolder, cleanup: contextlib.ExitStack) -> None:
         self._runner, self._folder, self._cleanup = runner, folder, cleanup
-        self._environments = cleanup.enter_context(runner.open_environments(runner.num_envs))
+        self._environments = cleanup.enter_context(runner.training_environments())
         self.agent = runner.agent(self._environments.spec, runner.seed)
         self.trainer = self.agent.trainer(runner.num_envs)
         cleanup.callback(self.trainer.close)
@@ -152,7 +165,7 @@ class Run:
 
     def _evaluate(self, iteration: int) -> list[float]:
         if self._test_environments is None:
-            opened = self._runner.open_environments(Evaluation().num_envs)
+            opened = self._runner.test_environments(Evaluation().num_envs, self._runner.max_steps_per_episode)
             self._test_environments = self._cleanup.enter_context(opened)
         stream, scores = seeds.Stream.PERIODIC_EVALUATION, []
         rng = seeds.generator(self._runner.seed, stream, iteration)

@@ -34,7 +34,7 @@ def opened(
         runner, evaluation = Runner(), Evaluation()
         num_envs = min(evaluation.num_envs, evaluation.episodes)
         limit = evaluation.step_limit(runner.max_steps_per_episode)
-        with runner.open_environments(num_envs, limit) as environments:
+        with runner.test_environments(num_envs, limit) as environments:
             agent = runner.agent(environments.spec, runner.seed)
             config.check_all_used(statements)
             folder.load_weights(evaluation.checkpoint, agent.weights())

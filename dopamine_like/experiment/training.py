@@ -23,6 +23,7 @@ from dopamine_like.experiment.runner import Run, Runner
 _MAY_CHANGE = (
     "Runner.num_iterations",
     "Runner.evaluation_steps",
+    "Runner.evaluation_flicker",
     "Evaluation.",
     "ReplayMemory.on_host",
 )
@@ -111,7 +112,7 @@ def _info(run: Run, runner: Runner) -> dict[str, Any]:
         "device": compute.device_name(),
         "precision": run.agent.precision,
         "protocol": Evaluation().protocol(
-            runner.environment, runner.max_steps_per_episode, run.agent.epsilon_eval
+            runner.environment, runner.max_steps_per_episode, runner.test_flicker, run.agent.epsilon_eval
         ),
     }
 

@@ -1,12 +1,12 @@
-"""Makes layers that share a network's initialisation and precision."""
+"""Makes layers that share a network's initialisation, precision and noise."""
 
 import dataclasses
-import math
-from typing import Any, Literal
+from typing import Any
 
 import keras
 
-Initializer = Literal["fan_in_uniform", "glorot_uniform", "he_uniform"]
+from dopamine_like.networks import initializers
+from dopamine_like.networks.noisy import NoisyDense
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,13 +14,15 @@ class Layers:
     """Applies new layers to symbolic tensors.
 
     Attributes:
-        initializer: 'fan_in_uniform' is DeepMind's: weights and biases from U(±1/√fan_in).
-            The others are Keras's, with zero biases.
         precision: That of hidden layers. Their weights stay float32.
+        noise_sigma: Makes dense layers noisy, with this initial scale.
+        noise_inputs: Collects the input that each noisy layer adds to the model.
     """
 
-    initializer: Initializer
+    initializer: initializers.Scheme
     precision: str
+    noise_sigma: float | None = None
+    noise_inputs: list[Any] = dataclasses.field(default_factory=list)
 
     def convolution(self, x: Any, filters: int, size: int, stride: int, padding: str) -> Any:
         return keras.layers.Conv2D(
@@ -31,7 +33,7 @@ class Layers:
             data_format="channels_last",
             activation="relu",
             dtype=self._hidden_dtype,
-            **self._initializers(fan_in=size * size * x.shape[-1]),
+            **self._initializers("conv", fan_in=size * size * x.shape[-1]),
         )(x)
 
     def crop(self, x: Any, margins: tuple[tuple[int, int], tuple[int, int]]) -> Any:
@@ -44,25 +46,24 @@ class Layers:
         return keras.layers.Flatten("channels_last", dtype=self._hidden_dtype)(x)
 
     def hidden(self, x: Any, units: int) -> Any:
-        return self._dense(x, units, "relu", self._hidden_dtype)
+        return self._dense(x, units, "relu", self._hidden_dtype, bias=True)
 
-    def output(self, x: Any, units: int) -> Any:
-        return self._dense(x, units, None, "float32")
+    def output(self, x: Any, units: int, bias: bool = True) -> Any:
+        # As in DQN Zoo, a noisy output layer has only the noisy part of a bias.
+        return self._dense(x, units, None, "float32", bias and self.noise_sigma is None)
 
     @property
     def _hidden_dtype(self) -> str:
         return "mixed_bfloat16" if self.precision == "bfloat16" else "float32"
 
-    def _dense(self, x: Any, units: int, activation: str | None, dtype: str) -> Any:
-        initializers = self._initializers(fan_in=x.shape[-1])
-        return keras.layers.Dense(units, activation, dtype=dtype, **initializers)(x)
+    def _dense(self, x: Any, units: int, activation: str | None, dtype: str, bias: bool) -> Any:
+        if self.noise_sigma is None:
+            first_weights = self._initializers("dense", fan_in=x.shape[-1])
+            return keras.layers.Dense(units, activation, bias, dtype=dtype, **first_weights)(x)
+        self.noise_inputs.append(keras.Input((x.shape[-1] + units,), dtype="float32"))
+        layer = NoisyDense(units, activation, self.noise_sigma, bias, dtype=dtype)
+        return layer(x, self.noise_inputs[-1])
 
-    def _initializers(self, fan_in: int) -> dict[str, Any]:
-        if self.initializer != "fan_in_uniform":
-            return {"kernel_initializer": self.initializer}
-        bound = 1 / math.sqrt(fan_in)
-        # One initializer object would give both the same numbers.
-        return {
-            "kernel_initializer": keras.initializers.RandomUniform(-bound, bound),
-            "bias_initializer": keras.initializers.RandomUniform(-bound, bound),
-        }
+    def _initializers(self, kind: str, fan_in: int) -> dict[str, Any]:
+        kernel, bias = initializers.for_layer(self.initializer, kind, fan_in)
+        return {"kernel_initializer": kernel, "bias_initializer": bias}

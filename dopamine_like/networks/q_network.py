@@ -1,70 +1,98 @@
-"""The Q-network."""
+"""Assembles a Q-network from a torso, an optional recurrent core and a head."""
 
-import functools
+import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gin
 import keras
 
-from dopamine_like import backend
 from dopamine_like.errors import UserError
-from dopamine_like.interfaces import Spec
-from dopamine_like.networks import heads, inputs, torsos
-from dopamine_like.networks.layers import Initializer, Layers
-from dopamine_like.settings import PositiveCount
-
-BuildModel = Callable[[tuple[int, ...], int, str], keras.Model]
+from dopamine_like.networks import heads, initializers, torsos
+from dopamine_like.networks.layers import Layers
+from dopamine_like.networks.recurrent import LSTMCore
+from dopamine_like.settings import Count, NonNegative, Positive, PositiveCount
 
 
-@gin.configurable(denylist=["input_shape", "num_actions", "precision"])
-def q_network(
-    input_shape: tuple[int, ...],
-    num_actions: int,
-    precision: str,
-    torso: Callable[[Any, Layers], Any] | None = None,
-    hidden_units: PositiveCount = 512,
-    dueling: bool = False,
-    initializer: Initializer = "fan_in_uniform",
-) -> keras.Model:
-    """Builds a model from inputs [B, *input_shape] to action values [B, A].
+class Request(NamedTuple):
+    """What the agent needs of a network."""
 
-    Args:
+    input_shape: tuple[int, ...]
+    precision: str
+    num_actions: int
+    outputs_per_action: int | None  # None: one for each quantile that it is given.
+    recurrent_units: int  # 0: no core.
+
+
+class Parts(NamedTuple):
+    torso: keras.Model  # [M, *input_shape] to [M, F]
+    core: LSTMCore | None
+    head: keras.Model  # A list of features [M, F], any quantiles and any noises, to [M, A, Z]
+    noise_sizes: tuple[int, ...]
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class QNetwork:
+    """Calling it with a `Request` builds the network.
+
+    Attributes:
         torso: None takes `conv_torso` for screens and `dense_torso` for all else.
-        hidden_units: Width of the head's hidden layer, or of each dueling stream's.
+        hidden_units: Width of the head's hidden layer, or of each dueling stream's. With 0, or
+            after a recurrent core, there is none.
+        torso_gradient_scale: Multiplies the gradient that leaves the head.
+        noisy: Every dense layer of the head is noisy, with `noise_sigma` as σ₀.
+        quantile_embedding_dim: Cosines that encode a quantile, for IQN.
     """
-    layers = Layers(initializer, precision)
-    x = keras.Input(input_shape, dtype=precision)
-    features = (torso or torsos.suited_torso)(x, layers)
-    head = heads.dueling_head if dueling else heads.plain_head
-    return keras.Model(x, head(features, layers, hidden_units, num_actions))
 
+    torso: Callable[[Any, Layers], Any] | None = None
+    hidden_units: Count = 512
+    initializer: initializers.Scheme = "fan_in_uniform"
+    shared_bias: bool = False
+    dueling: bool = False
+    dueling_baseline: heads.Baseline = "mean"
+    torso_gradient_scale: Positive = 1.0
+    noisy: bool = False
+    noise_sigma: NonNegative = 0.1
+    quantile_embedding_dim: PositiveCount = 64
 
-class QFunction:
-    """A model together with the encoding of its input: stacks [B, S, ...] to values [B, A]."""
-
-    def __init__(self, build: BuildModel, spec: Spec, stack_size: int, precision: str) -> None:
-        shape = inputs.input_shape(spec, stack_size)
-        self.model = build(shape, spec.num_actions, precision)
-        # The call also builds a subclassed model, which would otherwise have no weights to copy.
-        output_shape = self.model(keras.Input(shape, dtype=precision)).shape[1:]
-        if output_shape != (spec.num_actions,):
+    def __call__(self, request: Request) -> Parts:
+        if self.dueling_baseline != "mean" and not (self.dueling and request.outputs_per_action == 1):
             raise UserError(
-                f"DQNAgent.network must give {spec.num_actions} values, one for each action, "
-                f"but its output has shape {output_shape}."
+                f"QNetwork.dueling_baseline = {self.dueling_baseline!r} needs QNetwork.dueling, "
+                "and has no meaning with DQNAgent.distribution."
             )
-        self.variables = self.model.variables
-        self.is_convolutional = any(len(weight.shape) > 2 for weight in self.model.weights)
-        self._encode = backend.fuse(functools.partial(inputs.encode, spec=spec, dtype=precision))
+        layers = Layers(self.initializer, request.precision)
+        x = keras.Input(request.input_shape, dtype=request.precision)
+        torso = keras.Model(x, (self.torso or torsos.suited_torso)(x, layers))
+        width = torso.output.shape[-1]
+        if not request.recurrent_units:
+            return Parts(torso, None, *self._head(request, layers, width, self.hidden_units))
+        core = LSTMCore(width, request.recurrent_units, self.initializer)
+        return Parts(torso, core, *self._head(request, Layers(self.initializer, "float32"), core.units, 0))
 
-    def __call__(self, stacks: Any, training: bool = False) -> Any:
-        return self.model(self._encode(stacks), training=training)
+    def _head(
+        self, request: Request, layers: Layers, width: int, hidden_units: int
+    ) -> tuple[keras.Model, tuple[int, ...]]:
+        inputs = [keras.Input((width,), dtype=layers.precision)]
+        x = inputs[0]
+        if self.torso_gradient_scale != 1:
+            x = heads.scale_gradient(x, self.torso_gradient_scale)
+        if request.outputs_per_action is None:
+            inputs.append(keras.Input((None,), dtype="float32"))
+            x = heads.embed_quantiles(x, inputs[1], layers, self.quantile_embedding_dim)
+        if self.noisy:
+            layers = dataclasses.replace(layers, noise_sigma=self.noise_sigma)
 
-    def follower_of(self, source: "QFunction") -> Callable[[], None]:
-        """Returns a function that copies the weights of `source` into this network."""
+        def stream(actions: int) -> Any:
+            outputs = request.outputs_per_action
+            return heads.stream(x, layers, hidden_units, actions, outputs, not self.shared_bias)
 
-        def copy() -> None:
-            for mine, theirs in zip(self.model.weights, source.model.weights, strict=True):
-                mine.assign(keras.ops.copy(theirs.value))
-
-        return backend.compile_function(copy, reads=source.variables, writes=self.variables)
+        if self.dueling:
+            y = heads.combine_streams(stream(1), stream(request.num_actions), self.dueling_baseline)
+        else:
+            y = stream(request.num_actions)
+        if self.shared_bias:
+            y = heads.SharedBias(dtype="float32")(y)
+        noises = layers.noise_inputs
+        return keras.Model([*inputs, *noises], y), tuple(noise.shape[1] for noise in noises)

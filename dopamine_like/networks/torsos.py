@@ -46,7 +46,7 @@ def conv_torso(
         if padding == "valid" and min(x.shape[1:3]) < size:
             raise UserError(
                 f"A {size}x{size} convolution cannot read an input of shape {x.shape[1:]}. "
-                "Change conv_torso.convolutions, or bind q_network.torso = @dense_torso."
+                "Change conv_torso.convolutions, or bind QNetwork.torso = @dense_torso."
             )
         x = layers.convolution(x, filters, size, stride, padding)
     return layers.flatten(x)

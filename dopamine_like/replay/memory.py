@@ -1,48 +1,37 @@
-"""The replay memory: each frame is stored once, and stacks and returns are built on reading."""
+"""The replay memory: each frame is stored once, and all else is built on reading."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import gin
 import numpy as np
 from keras import ops
 
 from dopamine_like import backend, state
-from dopamine_like.errors import UserError
+from dopamine_like.errors import TrainingError, UserError
 from dopamine_like.interfaces import Spec
 from dopamine_like.replay import placement
+from dopamine_like.replay.batch import Batch, Window
 from dopamine_like.replay.block import Block
-from dopamine_like.replay.sum_tree import FRACTIONS_PER_DRAW, SumTree
+from dopamine_like.replay.reader import ACTION, AGE, DISCOUNT, FACTS, REWARD, Reader, is_transition
+from dopamine_like.replay.samplers import Sampler, Touched
 from dopamine_like.replay.table import Table
 from dopamine_like.settings import PositiveCount
 
-# A row's facts share one float32 table, which one gather reads. Its age is the number of earlier
-# rows in its episode, counted no further than a stack is deep.
-_FACTS = _ACTION, _REWARD, _DISCOUNT, _AGE = range(4)
-_BOOKKEEPING_BYTES = 4 * (len(_FACTS) + 1)
-
-
-class Transitions(NamedTuple):
-    state: Any  # [B, S, ...]; oldest frame first, zeros before the episode's start
-    action: Any  # [B]
-    reward: Any  # [B]; discounted sum over the m <= n steps to `next_state`
-    discount: Any  # [B]; gamma ** m, or 0 if nothing follows
-    next_state: Any  # [B, S, ...]
+_BOOKKEEPING_BYTES = 4 * (len(FACTS) + 1)
 
 
 @gin.configurable(allowlist=["capacity", "batch_size", "on_host"])
 class ReplayMemory:
-    """A ring of rows for each environment, sampled uniformly.
+    """A ring of rows for each environment.
 
     A row holds a frame, the action taken on it and what came of that. An episode cut by a time
-    limit gets one more row, for its true last frame.
-
-    The edge rule: nothing reaches across an episode's first row (`read`) or across the write
-    head (`_clear_of_head`).
+    limit gets one more row, for its true last frame. The sampler is offered a row only while its
+    whole window is clear of the write head.
 
     Args:
         capacity: Rows over all environments.
-        batch_size: Transitions per update.
+        batch_size: Transitions, or sequences, per update.
         on_host: Keep the memory off the accelerator. None does so only if it does not fit there.
     """
 
@@ -50,40 +39,34 @@ class ReplayMemory:
         self,
         spec: Spec,
         num_envs: int,
-        stack_size: int,
-        update_horizon: int,
-        gamma: float,
+        window: Window,
+        sampler: Sampler,
         capacity: PositiveCount = 1_000_000,
         batch_size: PositiveCount = 32,
         on_host: bool | None = None,
     ) -> None:
-        self.batch_size = batch_size
-        self._spec = spec
-        self._stack_size, self._horizon, self._gamma = stack_size, update_horizon, gamma
+        self.batch_size, self.sampler, self.window = batch_size, sampler, window
         self._ring = capacity // num_envs
-        if self._ring <= stack_size + update_horizon:
+        least_ring = window.behind + window.ahead + 2
+        if self._ring < least_ring:
             raise UserError(
                 f"ReplayMemory.capacity = {capacity} is too small for {num_envs} environments. "
-                f"It must be at least {num_envs * (stack_size + update_horizon + 1)}."
+                f"It must be at least {num_envs * least_ring}."
             )
         rows, frame_size = self._ring * num_envs, math.prod(spec.shape)
         self.memory_bytes = rows * (frame_size * np.dtype(spec.dtype).itemsize + _BOOKKEEPING_BYTES)
-        self.on_host = (
-            placement.must_stay_on_host(self.memory_bytes) if on_host is None else on_host
-        )
-        if self.on_host or not backend.accelerator():
-            placement.check_host_has_room(self.memory_bytes, capacity)
+        self.on_host = placement.on_host(self.memory_bytes, capacity, requested=on_host)
 
-        self._blank_row = rows  # Never written: it pads the first stacks of an episode.
         self._frames = Table(rows + 1, frame_size, spec.dtype, self.on_host)
-        self._facts = Table(rows, len(_FACTS), "float32", self.on_host)
-        self._weights = SumTree(rows, self.on_host)  # 1 where a transition can be read, else 0.
+        self._facts = Table(rows, len(FACTS), "float32", self.on_host)
+        self._reader = Reader(self._frames, self._facts, self._ring, window, spec.shape)
+        sampler.build(rows, batch_size, self.on_host)
         self._heads = np.zeros(num_envs, np.int64)  # Rows ever written.
         self._episode_starts = np.zeros(num_envs, np.int64)
         self.is_empty = True
-        self.variables = [self._frames.variable, self._facts.variable, *self._weights.variables]
+        self.tables = [self._frames.variable, self._facts.variable]
         self._compiled_store = backend.compile_function(
-            self._store, writes=self.variables, on_host=self.on_host
+            self._store, writes=[*self.tables, *sampler.variables], on_host=self.on_host
         )
 
     def add(self, block: Block) -> None:
@@ -92,35 +75,26 @@ class ReplayMemory:
         for start in range(0, len(block.action), longest):
             self._add(Block(*(column[start : start + longest] for column in block)))
 
-    def draw_fractions(self, rng: np.random.Generator, batches: int) -> np.ndarray:
-        """Returns the randomness for `batches` calls of `sample`, the same on any backend."""
-        return rng.random((batches, self.batch_size, FRACTIONS_PER_DRAW), np.float32)
+    def check_can_fill(self) -> None:
+        """Call this when it is empty, to tell "not yet" from "never"."""
+        if self._heads.min() >= self._ring:
+            raise TrainingError(
+                "The replay memory is full, yet holds nothing to learn from: its episodes are "
+                "longer than it is. Raise ReplayMemory.capacity."
+            )
 
-    def sample(self, fractions: Any) -> Transitions:
-        """For compiled code."""
-        return self.read(self._weights.draw(fractions))
-
-    def read(self, rows: Any) -> Transitions:
-        """Builds the n-step transitions that start at `rows` [B]. For compiled code."""
-        window = self._shifted(rows[:, None], np.arange(self._horizon + 1, dtype=np.int32))
-        facts = self._facts.read(window)  # [B, n + 1, facts]
-        reward, discount, steps, going = 0.0, 1.0, 0, True
-        for offset in range(self._horizon):
-            this, following = facts[:, offset], facts[:, offset + 1]
-            counts = ops.logical_and(going, _is_transition(this, following))
-            reward += ops.where(counts, discount * this[:, _REWARD], 0.0)
-            discount *= ops.where(counts, self._gamma * this[:, _DISCOUNT], 1.0)
-            going = ops.logical_and(going, following[:, _AGE] > 0)
-            steps += ops.cast(going, "int32")
-        action = ops.cast(facts[:, 0, _ACTION], "int32")
-        next_rows = self._shifted(rows, steps)
-        return Transitions(self._stacks(rows), action, reward, discount, self._stacks(next_rows))
+    def sample(self, randomness: dict[str, Any]) -> Batch:
+        """For compiled code that reads `tables` and writes the sampler's variables."""
+        rows = self.sampler.draw(randomness)
+        batch, onward_rows = self._reader.read(rows, self.sampler.importance(rows, randomness))
+        self.sampler.follow(onward_rows)
+        return batch
 
     def state(self) -> state.Tree:
         return {
             "frames": self._frames,
             "facts": self._facts,
-            "weights": state.numbered(self._weights.variables),
+            "sampler": self.sampler.state(),
             "heads": self._heads,
             "episode_starts": self._episode_starts,
             **state.attributes(self, "is_empty"),
@@ -134,55 +108,35 @@ class ReplayMemory:
         self._episode_starts[:] = starts[-1]
         rows = np.arange(times.shape[1]) * self._ring + times % self._ring
         facts = np.stack([block.action, block.reward, block.discount, times - starts], axis=-1)
-        columns = [x.reshape(times.size, -1) for x in (rows, block.frame, facts)]
+        rows, frames, facts = (x.reshape(times.size, -1) for x in (rows, block.frame, facts))
         if block.truncated.any():
             # Repeated up to the block's size, so that the compiled call has only two shapes.
             cut = np.resize(np.flatnonzero(block.truncated), times.size)
-            final_facts = columns[2][cut] + 1
-            final_facts[:, [_ACTION, _REWARD, _DISCOUNT]] = 0, 0, 1
-            final_frames = block.final_frame.reshape(times.size, -1)[cut]
-            finals = (self._shifted(columns[0][cut], 1), final_frames, final_facts)
-            columns = [np.concatenate(pair) for pair in zip(columns, finals, strict=True)]
-        self._add_rows(*columns)
+            final_facts = facts[cut] + 1
+            final_facts[:, [ACTION, REWARD, DISCOUNT]] = 0, 0, 1
+            rows = np.concatenate([rows, self._reader.shifted(rows[cut], 1)])
+            frames = np.concatenate([frames, block.final_frame.reshape(times.size, -1)[cut]])
+            facts = np.concatenate([facts, final_facts])
+        facts[:, AGE] = np.minimum(facts[:, AGE], self.window.stack_size)
+        self._add_rows(rows.astype(np.int32).ravel(), frames, facts.astype(np.float32))
 
     def _add_rows(self, rows: np.ndarray, frames: np.ndarray, facts: np.ndarray) -> None:
-        rows, facts = rows.astype(np.int32).ravel(), facts.astype(np.float32)
-        facts[:, _AGE] = np.minimum(facts[:, _AGE], self._stack_size)
-        # A new row completes the transition n rows back, and breaks the oldest stack.
-        touched = self._shifted(
-            rows, np.array([[-self._horizon], [self._stack_size - 1]], np.int32)
-        ).ravel()
+        ahead, behind = self.window.ahead, self.window.behind
+        # A new row completes the window of an earlier one, and breaks that of the oldest.
+        touched = self._reader.shifted(rows, np.array([[-ahead], [behind]], np.int32)).ravel()
+        heads = self._heads[touched // self._ring]
+        newer_rows = ((heads - 1 - touched) % self._ring).astype(np.int32)
+        clear = (ahead <= newer_rows) & (newer_rows < np.minimum(heads, self._ring - behind))
         self._frames.mark_changed(rows)
         self._facts.mark_changed(rows)
-        total = self._compiled_store(rows, frames, facts, touched, self._clear_of_head(touched))
-        self.is_empty = bool(total == 0)
+        self.is_empty = not self._compiled_store(rows, frames, facts, touched, clear, newer_rows)
 
-    def _store(self, rows: Any, frames: Any, facts: Any, touched: Any, clear: Any) -> Any:
+    def _store(
+        self, rows: Any, frames: Any, facts: Any, touched: Any, clear: Any, newer_rows: Any
+    ) -> Any:
         self._frames.write(rows, frames)
         self._facts.write(rows, facts)
-        this, following = self._facts.read(touched), self._facts.read(self._shifted(touched, 1))
-        readable = ops.logical_and(clear, _is_transition(this, following))
-        self._weights.set(touched, ops.cast(readable, "float32"))
-        return self._weights.total()
-
-    def _clear_of_head(self, rows: np.ndarray) -> np.ndarray:
-        """Says where a row's n steps are all written and none of its stack is overwritten."""
-        heads = self._heads[rows // self._ring]
-        newer_rows = (heads - 1 - rows) % self._ring
-        oldest = np.minimum(heads - 1, self._ring - self._stack_size)
-        return (self._horizon <= newer_rows) & (newer_rows <= oldest)
-
-    def _shifted(self, rows: Any, offsets: Any) -> Any:
-        """Moves rows in time, around their own environment's ring."""
-        return rows // self._ring * self._ring + (rows + offsets) % self._ring
-
-    def _stacks(self, rows: Any) -> Any:
-        back = np.arange(self._stack_size, dtype=np.int32)[::-1]
-        ages = ops.cast(self._facts.read(rows)[:, _AGE, None], "int32")
-        sources = ops.where(ages >= back, self._shifted(rows[:, None], -back), self._blank_row)
-        return ops.reshape(self._frames.read(sources), (-1, self._stack_size, *self._spec.shape))
-
-
-def _is_transition(this: Any, following: Any) -> Any:
-    """A row that leads on, yet is its episode's last, is there only to be bootstrapped from."""
-    return ops.logical_or(ops.equal(this[:, _DISCOUNT], 0), following[:, _AGE] > 0)
+        this = self._facts.read(touched)
+        following = self._facts.read(self._reader.shifted(touched, 1))
+        readable = ops.logical_and(clear, is_transition(this, following))
+        return self.sampler.admit(Touched(touched, readable, ops.equal(this[:, AGE], 0), newer_rows))

@@ -8,18 +8,16 @@ from dopamine_like.errors import UserError
 _SHARE_OF_ACCELERATOR = 0.8
 
 
-def must_stay_on_host(memory_bytes: int) -> bool:
+def on_host(memory_bytes: int, capacity: int, requested: bool | None) -> bool:
+    """Returns whether to keep it apart from the networks, and refuses one that does not fit."""
     accelerator = backend.accelerator()
-    return accelerator is not None and (
-        memory_bytes > _SHARE_OF_ACCELERATOR * accelerator.memory_bytes
-    )
-
-
-def check_host_has_room(memory_bytes: int, capacity: int) -> None:
-    available = hardware.available_memory()
-    if memory_bytes > available:
+    room_on_card = int(_SHARE_OF_ACCELERATOR * accelerator.memory_bytes) if accelerator else 0
+    apart = 0 < room_on_card < memory_bytes if requested is None else requested
+    room = room_on_card if accelerator and not apart else hardware.available_memory()
+    if memory_bytes > room:
         raise UserError(
             f"A replay memory of {capacity:,} steps needs {memory_bytes / 1e9:.2f} GB, and "
-            f"{available / 1e9:.2f} GB is free. Lower ReplayMemory.capacity to under "
-            f"{capacity * available // memory_bytes:,}."
+            f"{room / 1e9:.2f} GB is free. Lower ReplayMemory.capacity to under "
+            f"{capacity * room // memory_bytes:,}."
         )
+    return apart

@@ -15,7 +15,7 @@ class Table:
 
     def __init__(self, rows: int, width: int, dtype: str, on_host: bool) -> None:
         self.variable = backend.zeros((rows, width), dtype, on_host)
-        self._rows = rows
+        self.rows = rows
         self._chunk_rows = max(1, _CHUNK_BYTES // (width * np.dtype(dtype).itemsize))
         self.changed = np.zeros(math.ceil(rows / self._chunk_rows), bool)
         self._read_chunk = backend.compile_function(
@@ -43,4 +43,4 @@ class Table:
 
     def _indices(self, chunk: int) -> np.ndarray:
         start = chunk * self._chunk_rows
-        return np.arange(start, min(start + self._chunk_rows, self._rows), dtype=np.int32)
+        return np.arange(start, min(start + self._chunk_rows, self.rows), dtype=np.int32)

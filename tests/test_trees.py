@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dopamine_like import backend
-from dopamine_like.replay.sum_tree import SumTree
+from dopamine_like.replay.trees import SumTree
 
 
 class Compiled:
@@ -12,7 +12,7 @@ class Compiled:
         tree = SumTree(size)
         self._set = backend.compile_function(tree.set, writes=tree.variables)
         self._draw = backend.compile_function(tree.draw, reads=tree.variables)
-        self.total = backend.compile_function(tree.total, reads=tree.variables)
+        self.total = backend.compile_function(tree.root, reads=tree.variables)
 
     def set(self, indices, weights):
         self._set(np.int32(indices), np.float32(weights))

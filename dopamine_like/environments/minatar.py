@@ -1,0 +1,32 @@
+"""MinAtar (Young and Tian, 2019), from the `minatar` extra."""
+
+import importlib
+from typing import Any
+
+import gymnasium
+
+from dopamine_like.errors import UserError
+
+NAMESPACE = "MinAtar/"
+
+
+class _SeededStickiness(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """MinAtar's sticky action outlives a seeded reset, so that a seed would not fix the game."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is not None:
+            self.get_wrapper_attr("game").last_action = 0
+        return super().reset(seed=seed, options=options)
+
+
+def register() -> None:
+    try:
+        games = importlib.import_module("minatar.gym")
+    except ModuleNotFoundError as error:
+        raise UserError("MinAtar is not installed. It comes with the `minatar` extra.") from error
+    if not any(name.startswith(NAMESPACE) for name in gymnasium.registry):
+        games.register_envs()
+
+
+def repeatable(game: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+    return _SeededStickiness(game)

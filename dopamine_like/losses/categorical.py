@@ -1,0 +1,53 @@
+"""C51 (Bellemare et al., 2017)."""
+
+import dataclasses
+from typing import Annotated, Any
+
+import gin
+import numpy as np
+from keras import ops
+
+from dopamine_like.errors import UserError
+from dopamine_like.losses.returns import Prediction, Returns, Target
+from dopamine_like.settings import Bounds
+
+_LARGEST_PRIORITY = 100.0  # As in DQN Zoo.
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Categorical(Returns):
+    """Logits for evenly spaced atoms from `vmin` to `vmax`. The priority is the cross-entropy."""
+
+    num_atoms: Annotated[int, Bounds("a whole number, 2 or more", lambda x: x >= 2)] = 51
+    vmin: float = -10.0
+    vmax: float = 10.0
+
+    def __post_init__(self) -> None:
+        if self.vmin >= self.vmax:
+            raise UserError(f"Categorical.vmin ({self.vmin}) must be below vmax ({self.vmax}).")
+
+    @property
+    def support(self) -> np.ndarray:
+        return np.linspace(self.vmin, self.vmax, self.num_atoms, dtype=np.float32)
+
+    def outputs_per_action(self) -> int:
+        return self.num_atoms
+
+    def q_values(self, outputs: Any) -> Any:
+        return ops.sum(ops.softmax(outputs) * self.support, axis=-1)
+
+    def project(self, target: Target) -> Any:
+        """Shares each shifted atom's mass between the two atoms beside it. Returns [M, Z]."""
+        masses = target.bootstrap(ops.softmax(target.next_outputs))
+        shifted = target.reward[:, None] + target.discount[:, None] * self.support
+        spacing = (self.vmax - self.vmin) / (self.num_atoms - 1)
+        places = ops.clip((shifted - self.vmin) / spacing, 0.0, self.num_atoms - 1.0)
+        # Unlike floor and ceiling, this loses no mass where a place is exactly an atom's.
+        atoms = np.arange(self.num_atoms, dtype=np.float32)[:, None]
+        shares = ops.relu(1 - ops.abs(places[:, None, :] - atoms))  # [M, Z, Z shifted]
+        return ops.stop_gradient(ops.sum(shares * masses[:, None, :], axis=2))
+
+    def loss(self, prediction: Prediction, target: Target) -> tuple[Any, Any]:
+        loss = -ops.sum(self.project(target) * ops.log_softmax(prediction.outputs), axis=1)
+        return loss, ops.minimum(loss, _LARGEST_PRIORITY)

@@ -1,0 +1,71 @@
+"""Quantile regression: QR-DQN and IQN (Dabney et al., 2018). The priority is the loss."""
+
+import dataclasses
+from typing import Any
+
+import gin
+import numpy as np
+from keras import ops
+
+from dopamine_like.losses.q_learning import clipped_error_loss
+from dopamine_like.losses.returns import Prediction, Returns, Target
+from dopamine_like.settings import Positive, PositiveCount
+
+
+def quantile_loss(predicted: Any, quantiles: Any, samples: Any, kappa: float) -> Any:
+    """Sums over the `predicted` [M, Z] at `quantiles` [M, Z], and averages over `samples`."""
+    error = samples[:, None, :] - predicted[:, :, None]  # [M, Z, samples]
+    tilt = ops.where(error < 0, 1 - quantiles[:, :, None], quantiles[:, :, None])
+    return ops.sum(ops.mean(tilt * clipped_error_loss(error, kappa), axis=2), axis=1) / kappa
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Quantile(Returns):
+    """The return at fixed quantiles, the midpoints of equal slices.
+
+    Attributes:
+        kappa: The size of error at which the loss turns from quadratic to linear.
+    """
+
+    num_quantiles: PositiveCount = 200
+    kappa: Positive = 1.0
+
+    def outputs_per_action(self) -> int:
+        return self.num_quantiles
+
+    def loss(self, prediction: Prediction, target: Target) -> tuple[Any, Any]:
+        midpoints = (np.arange(self.num_quantiles, dtype=np.float32) + 0.5) / self.num_quantiles
+        loss = quantile_loss(prediction.outputs, midpoints[None], target.samples(), self.kappa)
+        return loss, loss
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class ImplicitQuantile(Returns):
+    """The return at any quantile, which the network takes as an input.
+
+    Attributes:
+        num_tau_samples: Quantiles drawn for the prediction.
+        num_tau_prime_samples: Quantiles drawn for the target.
+        num_quantile_samples: Quantiles averaged to choose an action.
+    """
+
+    num_tau_samples: PositiveCount = 64
+    num_tau_prime_samples: PositiveCount = 64
+    num_quantile_samples: PositiveCount = 32
+    kappa: Positive = 1.0
+
+    def outputs_per_action(self) -> None:
+        return None
+
+    def quantiles_to_draw(self, purpose: str) -> int:
+        return {
+            "predict": self.num_tau_samples,
+            "target": self.num_tau_prime_samples,
+            "choose": self.num_quantile_samples,
+        }[purpose]
+
+    def loss(self, prediction: Prediction, target: Target) -> tuple[Any, Any]:
+        loss = quantile_loss(prediction.outputs, prediction.quantiles, target.samples(), self.kappa)
+        return loss, loss

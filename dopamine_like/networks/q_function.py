@@ -1,0 +1,72 @@
+"""A built network, as the actor and the learner use it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from dopamine_like import backend
+from dopamine_like.interfaces import Spec
+from dopamine_like.networks import inputs, noisy
+from dopamine_like.networks.q_network import Parts
+
+# The random inputs of one pass through the head: "noise" and "quantiles", as far as it takes any.
+Draw = dict[str, Any]
+
+
+class QFunction:
+    """Maps stacks of observations to features, and features to outputs [M, A, Z]."""
+
+    def __init__(self, parts: Parts, spec: Spec, precision: str) -> None:
+        self._parts = parts
+        layers = [part for part in (parts.torso, parts.core, parts.head) if part is not None]
+        self.weights = [weight for layer in layers for weight in layer.weights]
+        self.variables = [variable for layer in layers for variable in layer.variables]
+        self.trainable_variables = [v for layer in layers for v in layer.trainable_variables]
+        self.is_convolutional = any(len(weight.shape) > 2 for weight in self.weights)
+        self.is_noisy = bool(parts.noise_sizes)
+        self.memory_shape = (2, parts.core.units if parts.core else 0)
+        self.is_recurrent = parts.core is not None
+        self._encode = backend.fuse(functools.partial(inputs.encode, spec=spec, dtype=precision))
+
+    def features(self, stacks: Any, training: bool = False) -> Any:
+        """Maps [M, S, ...] to [M, F] through the torso alone."""
+        return self._parts.torso(self._encode(stacks), training=training)
+
+    def unroll(self, stacks: Any, first: Any, memory: Any, training: bool = False) -> tuple[Any, Any]:
+        """Maps [B, T, S, ...] to [B, T, F] through the torso and any core; also returns memory."""
+        batch, time, *stack = stacks.shape
+        features = self.features(ops.reshape(stacks, (batch * time, *stack)), training)
+        features = ops.reshape(features, (batch, time, -1))
+        if self._parts.core is None:
+            return features, memory
+        return self._parts.core(features, first, memory)
+
+    def outputs(self, features: Any, draw: Draw) -> Any:
+        arguments = [features]
+        if "quantiles" in draw:
+            arguments.append(draw["quantiles"])
+        if self.is_noisy:
+            ends = np.cumsum(self._parts.noise_sizes).tolist()
+            arguments += [draw["noise"][:, a:b] for a, b in zip([0, *ends], ends, strict=False)]
+        return self._parts.head(arguments)
+
+    def draw(self, rng: np.random.Generator, passes: tuple[int, ...], rows: int, quantiles: int) -> Draw:
+        """Draws on the host, so that backends agree. `passes` gives the leading axes."""
+        draw = {}
+        if self.is_noisy:
+            draw["noise"] = noisy.draw_noise(rng, (*passes, 1, sum(self._parts.noise_sizes)))
+        if quantiles:
+            draw["quantiles"] = rng.random((*passes, rows, quantiles), np.float32)
+        return draw
+
+    def follower_of(self, source: "QFunction") -> Callable[[], None]:
+        """Returns a function that copies the weights of `source` into this network."""
+
+        def copy() -> None:
+            for mine, theirs in zip(self.weights, source.weights, strict=True):
+                mine.assign(ops.copy(theirs.value))
+
+        return backend.compile_function(copy, reads=source.variables, writes=self.weights)

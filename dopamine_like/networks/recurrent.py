@@ -1,0 +1,39 @@
+"""The recurrent core of DRQN (Hausknecht and Stone, 2015)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from dopamine_like.networks import initializers
+
+
+class LSTMCore(keras.layers.Layer):
+    """An LSTM whose memory is cleared at each episode's first step.
+
+    Keras's own cannot clear it within a sequence. The weights have the same layout as there.
+    """
+
+    def __init__(self, features: int, units: int, scheme: initializers.Scheme) -> None:
+        super().__init__(dtype="float32")
+        self.units = units
+        kernel, bias = initializers.for_layer(scheme, "lstm", features)
+        recurrent, _ = initializers.for_layer(scheme, "lstm", units)
+        self.kernel = self.add_weight((features, 4 * units), kernel)
+        self.recurrent_kernel = self.add_weight((units, 4 * units), recurrent)
+        self.bias = self.add_weight((4 * units,), bias)
+
+    def call(self, features: Any, first: Any, memory: Any) -> tuple[Any, Any]:
+        """Maps [B, T, F], [B, T] and memory [B, 2, units] to outputs [B, T, units] and memory."""
+        output, cell = ops.unstack(memory, axis=1)
+        # One large product for all steps is much quicker than T small ones.
+        inflows = ops.unstack(ops.matmul(features, self.kernel) + self.bias, axis=1)
+        carries = ops.unstack(1 - ops.cast(first, "float32")[:, :, None], axis=1)
+        outputs = []
+        for inflow, carry in zip(inflows, carries, strict=True):
+            gates = inflow + ops.matmul(carry * output, self.recurrent_kernel)
+            enter, keep, candidate, show = ops.split(gates, 4, axis=1)
+            cell = ops.sigmoid(keep) * carry * cell + ops.sigmoid(enter) * ops.tanh(candidate)
+            output = ops.sigmoid(show) * ops.tanh(cell)
+            outputs.append(output)
+        return ops.stack(outputs, axis=1), ops.stack([output, cell], axis=1)

@@ -1,0 +1,60 @@
+"""What is read from replay."""
+
+from typing import Any, NamedTuple
+
+
+class Window(NamedTuple):
+    """The rows around a sampled one that an update needs."""
+
+    stack_size: int
+    horizon: int  # The n of n-step returns.
+    gamma: float
+    length: int | None = None  # Steps in a sequence. None reads lone transitions.
+    burn_in: int = 0  # Steps before a sequence, which only warm a recurrent state up.
+
+    @property
+    def steps(self) -> int:
+        return self.length or 1
+
+    @property
+    def behind(self) -> int:
+        return self.stack_size - 1 + self.burn_in
+
+    @property
+    def ahead(self) -> int:
+        return self.steps - 1 + self.horizon
+
+
+class Pairs(NamedTuple):
+    """The states of lone transitions. Stacks have the oldest frame first, and zeros before that."""
+
+    state: Any  # [B, S, ...]
+    next_state: Any  # [B, S, ...]
+
+
+class Stretch(NamedTuple):
+    """Consecutive states."""
+
+    states: Any  # [B, T, S, ...]
+    first: Any  # [B, T]; the state begins an episode
+
+
+class Sequences(NamedTuple):
+    """The states of T consecutive transitions, and those before and after."""
+
+    burn_in: Stretch
+    learnt: Stretch
+    after: Stretch
+    next_time: Any  # [B, T]; where each next state is, counted from the first learnt one
+
+
+class Batch(NamedTuple):
+    """T is 1 for lone transitions."""
+
+    rows: Any  # [B]
+    states: Pairs | Sequences
+    action: Any  # [B, T]
+    reward: Any  # [B, T]; discounted sum over the m <= n steps to the next state
+    discount: Any  # [B, T]; gamma ** m, or 0 if nothing follows
+    valid: Any  # [B, T]; 1 within the sampled row's episode, and 0 after it
+    importance: Any  # [B]

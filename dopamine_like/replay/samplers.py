@@ -1,0 +1,116 @@
+"""Samplers choose the rows that a batch starts from. These ones have no priorities."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras import ops
+
+from dopamine_like import backend, state
+from dopamine_like.replay.trees import FRACTIONS_PER_DRAW, SumTree, Tree
+
+NO_ROW = -1
+
+
+class Touched(NamedTuple):
+    """Rows that a write may have made readable, or unreadable."""
+
+    rows: Any
+    readable: Any
+    first: Any  # The row begins an episode.
+    newer_rows: Any  # How far it is behind its write head.
+
+
+class Sampler:
+    """Draws uniformly. Other samplers change what they must.
+
+    `randomness` and `tidy` run on the host, and the rest in compiled code.
+    """
+
+    def build(self, rows: int, batch_size: int, on_host: bool) -> None:
+        self._batch_size = batch_size
+        self._tree = self._new_tree(rows, on_host)
+        self.variables = list(self._tree.variables)
+
+    def admit(self, touched: Touched) -> Any:
+        """Takes note of a write, and returns whether there is anything to draw."""
+        weights = ops.where(touched.readable, self._entry_weight(touched), 0.0)
+        self._tree.set(touched.rows, weights)
+        return self._tree.root() > 0
+
+    def randomness(self, rng: np.random.Generator, batches: int, step: int) -> dict[str, Any]:
+        """Returns the inputs of `batches` calls of `draw`. They are the same on any backend."""
+        return {"fractions": rng.random((batches, self._batch_size, FRACTIONS_PER_DRAW), "f4")}
+
+    def draw(self, randomness: dict[str, Any]) -> Any:
+        """Returns rows [B]."""
+        return self._tree.draw(randomness["fractions"])
+
+    def importance(self, rows: Any, randomness: dict[str, Any]) -> Any:
+        """Returns the weight of each row's loss."""
+        return ops.ones(rows.shape, "float32")
+
+    def follow(self, onward_rows: Any) -> None:
+        """Is told where each sequence just read goes on, or NO_ROW where its episode ends."""
+
+    def revise(self, rows: Any, priorities: Any) -> None:
+        """Is told how much there was to learn from each row."""
+
+    def tidy(self, batches: int) -> None:
+        """Does housekeeping between compiled calls."""
+
+    def state(self) -> state.Tree:
+        return state.numbered(self.variables)
+
+    def _new_tree(self, rows: int, on_host: bool) -> Tree:
+        return SumTree(rows, on_host)
+
+    def _entry_weight(self, touched: Touched) -> Any:
+        return 1.0
+
+
+class Newest(Sampler):
+    """Always draws the newest transition of one environment: learning without replay."""
+
+    def build(self, rows: int, batch_size: int, on_host: bool) -> None:
+        super().build(rows, batch_size, on_host)
+        self._rows = rows
+        self._newest = backend.zeros((1,), "int", on_host)
+        self.variables.append(self._newest)
+
+    def admit(self, touched: Touched) -> Any:
+        lateness = ops.where(touched.readable, touched.newer_rows, self._rows)
+        newest = ops.cast(ops.take(touched.rows, ops.argmin(lateness)), self._newest.dtype)
+        self._newest.assign(ops.where(ops.any(touched.readable), newest, self._newest.value))
+        return super().admit(touched)
+
+    def draw(self, randomness: dict[str, Any]) -> Any:
+        return ops.cast(self._newest.value, "int32")
+
+
+class WholeEpisodes(Sampler):
+    """Each place in the batch follows one episode from its start: DRQN's sequential updates."""
+
+    def build(self, rows: int, batch_size: int, on_host: bool) -> None:
+        super().build(rows, batch_size, on_host)
+        self._readable = backend.zeros((rows,), "float32", on_host)
+        self._cursors = backend.zeros((batch_size,), "int", on_host)
+        self.variables += [self._readable, self._cursors]
+
+    def admit(self, touched: Touched) -> Any:
+        backend.write_rows(self._readable, touched.rows, ops.cast(touched.readable, "float32"))
+        cursors = ops.cast(self._cursors.value, "int32")
+        overtaken = ops.any(ops.equal(cursors[:, None], touched.rows), axis=1)
+        self.follow(ops.where(overtaken, NO_ROW, cursors))
+        return super().admit(touched)
+
+    def draw(self, randomness: dict[str, Any]) -> Any:
+        cursors = ops.cast(self._cursors.value, "int32")
+        readable = backend.read_rows(self._readable, ops.maximum(cursors, 0)) > 0
+        goes_on = ops.logical_and(ops.not_equal(cursors, NO_ROW), readable)
+        return ops.where(goes_on, cursors, super().draw(randomness))
+
+    def follow(self, onward_rows: Any) -> None:
+        self._cursors.assign(ops.cast(onward_rows, self._cursors.dtype))
+
+    def _entry_weight(self, touched: Touched) -> Any:
+        return ops.cast(touched.first, "float32")
