@@ -1,9 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ON_BOTH_BACKENDS := tests/test_replay.py tests/test_trees.py tests/test_losses.py \
-	tests/test_optimizers.py tests/test_agent.py tests/test_checkpoints.py
+ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective agent)
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-slow lint benchmark
 
 demo: .venv/installed
 	$(BIN)/dopamine-like train --base_dir=runs/quick_pong --gin_files=quick_pong
@@ -12,6 +11,9 @@ demo: .venv/installed
 test: lint
 	KERAS_BACKEND=tensorflow $(BIN)/pytest -n 2
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 $(ON_BOTH_BACKENDS)
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -n 2 -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ STEPS = 8_192
 CAPACITY = 1_000_000
 
 for label, warmup in (("Nearly empty", workload.WARMUP_STEPS), ("Full", CAPACITY)):
-    steps, _, seconds = timed_iteration("pong", STEPS, warmup)
+    steps, _, seconds = timed_iteration("nature_dqn", "pong", STEPS, warmup)
     print(f"{label} replay: {steps / seconds:.1f} steps/s")
 peak_kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(f"Peak resident memory, checkpoints included: {peak_kibibytes * 1024 / 1e9:.2f} GB")

@@ -1,4 +1,4 @@
-"""Times `nature_dqn` through the public `train` call, by the speed in its own metrics."""
+"""Times a preset through the public `train` call, by the speed in its own metrics."""
 
 import math
 import tempfile
@@ -8,7 +8,7 @@ import workload
 import dopamine_like
 
 
-def timed_iteration(game: str, steps: int, warmup: int, *bindings: str) -> tuple[int, int, float]:
+def timed_iteration(preset: str, game: str, steps: int, warmup: int) -> tuple[int, int, float]:
     """Returns the steps, updates and seconds of an iteration after warm-up and compilation."""
     untimed = warmup + workload.UNTIMED_STEPS - workload.WARMUP_STEPS
     past_warmup = [
@@ -20,7 +20,7 @@ def timed_iteration(game: str, steps: int, warmup: int, *bindings: str) -> tuple
     ]
     with tempfile.TemporaryDirectory() as folder:
         *_, before, last = dopamine_like.train(
-            folder, game, gin_files="nature_dqn", gin_bindings=[*past_warmup, *bindings]
+            folder, game, gin_files=preset, gin_bindings=past_warmup
         )
     taken = last["steps"] - before["steps"]
     return taken, last["updates"] - before["updates"], taken / last["steps_per_second"]
@@ -28,4 +28,7 @@ def timed_iteration(game: str, steps: int, warmup: int, *bindings: str) -> tuple
 
 if __name__ == "__main__":
     arguments = workload.arguments()
-    workload.report_speed(*timed_iteration(arguments.game, arguments.steps, workload.WARMUP_STEPS))
+    timed = timed_iteration(
+        arguments.preset, arguments.game, arguments.steps, workload.WARMUP_STEPS
+    )
+    workload.report_speed(*timed)

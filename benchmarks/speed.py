@@ -16,7 +16,7 @@ import workload
 
 HERE = Path(__file__).resolve().parent
 OURS = "dopamine_like"
-PEERS = ("tf_agents", "stable_baselines3", "dopamine")
+PEERS = {"nature_dqn": ("tf_agents", "stable_baselines3", "dopamine"), "rainbow": ("dopamine",)}
 
 
 def peer_command(peer: str) -> list[Path]:
@@ -32,7 +32,10 @@ def peer_command(peer: str) -> list[Path]:
 
 def steps_per_second(command: list[Path], arguments: argparse.Namespace) -> float:
     result = subprocess.run(
-        [*command, f"--game={arguments.game}", f"--steps={arguments.steps}"],
+        [
+            *command,
+            *(f"--{name}={getattr(arguments, name)}" for name in ("preset", "game", "steps")),
+        ],
         env={**os.environ, "PYTHONPATH": str(HERE)},
         capture_output=True,
         text=True,
@@ -46,11 +49,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     workload.add_arguments(parser)
     parser.add_argument("--rounds", type=int, default=3, help="Runs of each system.")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     arguments = parser.parse_args()
 
     commands = {OURS: [Path(sys.executable), HERE / f"run_{OURS}.py"]}
-    commands |= {peer: peer_command(peer) for peer in arguments.peers}
+    commands |= {peer: peer_command(peer) for peer in PEERS[arguments.preset]}
     speeds: dict[str, list[float]] = {name: [] for name in commands}
     for _ in range(arguments.rounds):
         for name, command in commands.items():

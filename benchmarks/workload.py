@@ -1,6 +1,7 @@
 """The work that every system is timed on, and the stopwatch. It imports no peer and no library.
 
-Nature DQN after its warm-up: VALID padding, centred RMSProp, Huber loss.
+Nature DQN after its warm-up: VALID padding, centred RMSProp, Huber loss. Or six-part Rainbow on
+the same convolutions, with Adam.
 """
 
 import argparse
@@ -20,6 +21,7 @@ LEARNING_RATE, DECAY, RMSPROP_EPSILON = 2.5e-4, 0.95, 0.01 / 32**2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--preset", choices=("nature_dqn", "rainbow"), default="nature_dqn")
     parser.add_argument("--game", default="pong", help="An ALE ROM name.")
     parser.add_argument("--steps", type=int, default=3_072, help="Timed steps in each run.")
 

@@ -52,7 +52,9 @@ def conform(value: Any, annotation: Any) -> Any:
         raise MismatchError("a reference such as @name")
     if annotation in _PLAIN:
         return _conform_plain(value, annotation)
-    if isinstance(annotation, type) and annotation.__module__.startswith(("keras.", "dopamine_like.")):
+    if isinstance(annotation, type) and annotation.__module__.startswith(
+        ("keras.", "dopamine_like.")
+    ):
         raise MismatchError("a call such as @Name()")
     return value
 

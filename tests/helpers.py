@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import dopamine_like
-from dopamine_like import seeds
+from dopamine_like import catalogue, seeds
 from dopamine_like.environments.batch import Environments
 from dopamine_like.experiment import config, files
 
@@ -38,6 +38,10 @@ def train_tiny(folder, *bindings, env="CartPole-v1", gin_files=CLASSIC, seed=Non
     return dopamine_like.train(folder, env, seed, gin_files, [*TINY, *bindings])
 
 
+def named(kind):
+    return [name for name in catalogue.configs() if catalogue.kind(name) == kind]
+
+
 def flags(gin_files=CLASSIC, bindings=TINY):
     return [f"--gin_files={name}" for name in gin_files] + [f"--gin_bindings={b}" for b in bindings]
 
@@ -57,8 +61,9 @@ def configured(*bindings, gin_files=()):
 
 
 @contextlib.contextmanager
-def started(name, num_envs=1, max_steps=27_000, seed=0, stream=seeds.Stream.TRAINING):
-    with contextlib.closing(Environments(name, num_envs, max_steps)) as environments:
+def started(name, num_envs=1, max_steps=27_000, seed=0, flicker=0):
+    stream = seeds.Stream.TRAINING
+    with contextlib.closing(Environments(name, num_envs, max_steps, flicker)) as environments:
         environments.start(seeds.generator(seed, stream), stream)
         yield environments
 

@@ -1,4 +1,4 @@
-"""Saves the result of one Nature DQN update, from fixed weights and data, to the given file."""
+"""Saves the result of one update, from fixed weights and data. Arguments: a file, a preset."""
 
 import sys
 
@@ -17,17 +17,19 @@ BINDINGS = [
     "DQNAgent.epsilon_train = 1",
 ]
 
-with configured(*BINDINGS, gin_files=["nature_dqn"]), started("pong") as environments:
+with configured(*BINDINGS, gin_files=[sys.argv[2]]), started("pong") as environments:
     agent, rng = DQNAgent(environments.spec, 0), np.random.default_rng(0)
-    model = agent.online.model
-    before = [rng.normal(0, 0.03, w.shape).astype(np.float32) for w in model.get_weights()]
-    model.set_weights(before)
+    before = [rng.normal(0, 0.03, w.shape).astype(np.float32) for w in agent.online.weights]
+    for weight, value in zip(agent.online.weights, before, strict=True):
+        weight.assign(value)
     trainer = agent.trainer(1)
     for _ in range(100):
         trainer.observe(
             environments.step(trainer.act(environments.observation, environments.first))
         )
-    change = [(new - old).ravel() for new, old in zip(model.get_weights(), before, strict=True)]
+    change = [
+        (new.numpy() - old).ravel() for new, old in zip(agent.online.weights, before, strict=True)
+    ]
     np.savez(
         sys.argv[1], backend=backend.NAME, change=np.concatenate(change), **trainer.statistics()
     )

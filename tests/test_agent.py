@@ -15,8 +15,7 @@ from dopamine_like.agents import DQNAgent
 from dopamine_like.errors import TrainingError
 from dopamine_like.experiment import snapshots
 from dopamine_like.interfaces import Spec
-from dopamine_like.networks.q_network import QFunction
-from dopamine_like.replay.memory import Transitions
+from dopamine_like.networks.q_network import QNetwork
 
 LEARNING = [
     "Runner.num_iterations = 1",
@@ -29,35 +28,33 @@ LEARNING = [
 ]
 
 
-def linear(input_shape, num_actions, precision):
-    return keras.Sequential([keras.layers.Dense(num_actions, use_bias=False)])
-
-
 @gin.configurable
-def with_dropout(input_shape, num_actions, precision):
-    layers = [keras.layers.Dense(8), keras.layers.Dropout(0.5), keras.layers.Dense(num_actions)]
-    return keras.Sequential(layers)
+def dropout_torso(x, layers):
+    return keras.layers.Dropout(0.5)(layers.hidden(x, 8))
 
 
-@pytest.mark.parametrize(("double", "loss"), [(False, 2.5), (True, 0.125)])
-def test_the_loss_worked_by_hand(double, loss):
-    spec = Spec((1,), "float32", 2)
-    agent = DQNAgent(spec, 0, network=linear, stack_size=1, double_dqn=double)
-    target = QFunction(linear, spec, 1, "float32")
-    agent.online.model.set_weights([np.float32([[2, 1]])])
-    target.model.set_weights([np.float32([[0.5, 3]])])
-    # Q(s, 1) = 1. The target network values s' at (1, 6), and the online one prefers action 0.
-    batch = Transitions(*map(np.float32, ([[[1]]], [1], [1], [0.5], [[[2]]])))
-    losses, _ = agent.loss(agent.online, target, batch._replace(action=np.int32([1])))
-    assert np.array(losses).tolist() == [loss]
-
-
-@pytest.mark.parametrize("switch", [[], ["with_double", "with_dueling", "with_multi_step"]])
+@pytest.mark.parametrize(
+    "switch",
+    [
+        [],
+        ["with_double", "with_dueling", "with_multi_step", "with_prioritized"],
+        ["without_target"],
+    ],
+)
 def test_it_learns_the_true_values_of_a_chain(tmp_path, switch):
     train_tiny(tmp_path, *LEARNING, env="toy_envs:Counter", gin_files=[*CLASSIC, *switch])
     policy = dopamine_like.load_policy(tmp_path)
     values = [policy.q_values([state]).mean() for state in (1, 2, 3)]
     assert values == pytest.approx([8.75, 7.5, 5], abs=0.25)
+
+
+def test_it_learns_without_replay(tmp_path):
+    files = ["nature_dqn", "without_replay", "for_classic"]
+    bindings = [*LEARNING[:2], *LEARNING[4:], "DQNAgent.min_replay_history = 0"]
+    bindings += ["DQNAgent.update_period = 1", "Runner.evaluation_steps = 0"]
+    (row,) = dopamine_like.train(tmp_path, "toy_envs:Treadmill", 0, files, bindings)
+    assert row["updates"] == 2999  # The first transition is whole only after the second step.
+    assert dopamine_like.load_policy(tmp_path).q_values([1]) == pytest.approx([2, 2], abs=0.3)
 
 
 def test_it_bootstraps_through_a_time_limit(tmp_path):
@@ -148,7 +145,9 @@ def test_acting_stacks_frames_as_replay_does_and_is_traced_once():
             traces.append(x.shape)
             return x
 
-    agent = DQNAgent(spec, 0, network=lambda *_: keras.Sequential([Echo()]), stack_size=3)
+    agent = DQNAgent(spec, 0, QNetwork(lambda x, _: Echo()(x), hidden_units=0), stack_size=3)
+    for weight, value in zip(agent.online.weights, (np.eye(3), np.zeros(3)), strict=True):
+        weight.assign(value)
     policy, seen = agent.policy(1, np.random.default_rng(0)), []
     traces.clear()
     for frame, first in [(1, True), (2, False), (3, False), (4, False), (9, True)]:
@@ -160,8 +159,10 @@ def test_acting_stacks_frames_as_replay_does_and_is_traced_once():
 
 
 def test_a_replay_on_the_host_gives_the_same_learning(tmp_path):
+    # With more updates in a call, priorities on the host would be revised later.
+    bindings = ["DQNAgent.prioritization = @Proportional()", "DQNAgent.updates_per_block = 1"]
     for place in (True, False):
-        train_tiny(tmp_path / str(place), f"ReplayMemory.on_host = {place}")
+        train_tiny(tmp_path / str(place), *bindings, f"ReplayMemory.on_host = {place}")
     for on_host, beside in zip(
         *(weights(tmp_path / p).values() for p in ("True", "False")), strict=True
     ):
@@ -169,7 +170,7 @@ def test_a_replay_on_the_host_gives_the_same_learning(tmp_path):
 
 
 def test_a_network_with_random_layers_resumes_exactly(tmp_path):
-    bindings = ["DQNAgent.network = @with_dropout", "Runner.num_envs = 2"]
+    bindings = ["QNetwork.torso = @dropout_torso", "Runner.num_envs = 2"]
     tiny = ["Runner.training_steps = 1100", "Runner.evaluation_steps = 0", *bindings]
     for name, stops in (("whole", [2]), ("broken", [1, 2])):
         for stop in stops:

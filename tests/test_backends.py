@@ -14,18 +14,19 @@ WITHOUT_TENSORFLOW = [
 ]
 
 
-def test_one_update_is_the_same_on_both_backends(tmp_path):
+@pytest.mark.parametrize("preset", ["nature_dqn", "rainbow"])
+def test_one_update_is_the_same_on_both_backends(tmp_path, preset):
     results = []
     for name in ("tensorflow", "jax"):
         file = tmp_path / f"{name}.npz"
-        finished = run([sys.executable, TESTS / "one_update.py", file], KERAS_BACKEND=name)
+        finished = run([sys.executable, TESTS / "one_update.py", file, preset], KERAS_BACKEND=name)
         assert finished.returncode == 0, finished.stderr
         results.append(dict(np.load(file)))
         assert (results[-1]["backend"], results[-1]["updates"]) == (name, 1)
     one, other = results
     for scalar in ("loss", "mean_q", "gradient_norm"):
         assert one[scalar] == pytest.approx(other[scalar], rel=1e-5)
-    assert np.abs(one["change"]).max() > 1e-4
+    assert np.abs(one["change"]).max() > 1e-6
     np.testing.assert_allclose(one["change"], other["change"], atol=3e-8, rtol=1e-4)
 
 

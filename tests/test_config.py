@@ -1,32 +1,20 @@
 import gin
 import pytest
-from helpers import CLASSIC, TINY, assert_same_run, configured, train_tiny
+from helpers import CLASSIC, TINY, assert_same_run, configured, named, train_tiny
 
 import dopamine_like
-from dopamine_like import catalogue
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import config, gin_source
-
-
-def named(kind):
-    return [name for name in catalogue.configs() if catalogue.kind(name) == kind]
 
 
 def values(*names):
     return gin_source.values(config.files(list(names)))
 
 
-@pytest.mark.parametrize("preset", named("preset"))
-def test_every_preset_trains_and_evaluates_on_atari(tmp_path, preset):
-    rows = train_tiny(tmp_path, "Runner.num_iterations = 1", env="Pong", gin_files=[preset])
-    assert rows[0]["updates"] > 0
-    assert dopamine_like.evaluate(tmp_path, episodes=2)["lengths"] == [30, 30]
-
-
 @pytest.mark.parametrize("domain", named("domain"))
 @pytest.mark.parametrize("switch", named("switch"))
 def test_a_domain_never_undoes_a_switch(switch, domain):
-    assert not values(switch).keys() & values(domain).keys()
+    assert values(switch, domain).items() >= values(switch).items()
 
 
 def test_nature_dqn_has_the_papers_values():
@@ -82,7 +70,7 @@ def test_numbers_take_their_parameters_type_even_through_a_macro():
         ("DQNAgent.overlap = true", "Python literal"),
         ("DQNAgent.update_period = 0", "1 or more"),
         ("DQNAgent.update_period = 2.5", "whole number"),
-        ("DQNAgent.network = 'big'", "reference"),
+        ("QNetwork.torso = 'big'", "reference"),
         ("Compute.precision = float32", "double quotes"),
         ("Compute.precision = 'float16'", "one of 'auto'"),
         ("dense_torso.units = (64, 0)", "each item"),

@@ -177,13 +177,13 @@ def test_bad_values_stop_the_run(name, message):
         environments.step([0])
 
 
-@pytest.mark.parametrize("name", ["CartPole-v1", "breakout"])
+@pytest.mark.parametrize("name", ["CartPole-v1", "breakout", "MinAtar/Breakout-v0"])
 def test_resumed_environments_go_on_exactly_across_episodes_and_reseeding(name):
     actions = np.random.default_rng(0).integers(2, size=(2, 450, 3))
     with (
         configured("AtariPreprocessing.sticky_actions = True"),
-        started(name, 3) as original,
-        started(name, 3, seed=1) as resumed,
+        started(name, 3, flicker=0.5) as original,
+        started(name, 3, seed=1, flicker=0.5) as resumed,
     ):
         original._simulator.steps_between_seeds = resumed._simulator.steps_between_seeds = 250
         for batch in actions[0]:
@@ -195,6 +195,26 @@ def test_resumed_environments_go_on_exactly_across_episodes_and_reseeding(name):
             np.testing.assert_equal(original.step(batch)[:3], resumed.step(batch)[:3])
             np.testing.assert_equal(original.observation, resumed.observation)
             assert original.finished == resumed.finished
+
+
+def test_flicker_blanks_each_observation_on_its_own():
+    with started("toy_envs:Endless", 50, flicker=0.25) as environments:
+        seen = np.array(
+            [(environments.step([0] * 50), environments.observation.copy())[1] for _ in range(100)]
+        )[..., 0]
+    assert ((seen == 0) | (seen == np.arange(2, 102)[:, None])).all()
+    assert np.mean(seen == 0) == pytest.approx(0.25, abs=0.02)
+    assert np.mean((seen[1:] == 0) & (seen[:-1] == 0)) == pytest.approx(1 / 16, abs=0.015)
+
+
+def test_a_seed_fixes_a_minatar_game_whatever_was_played_before():
+    with started("MinAtar/Breakout-v0", 50) as fresh, started("MinAtar/Breakout-v0", 50) as used:
+        used.step([1] * 50)
+        used.start(seeds.generator(0, seeds.Stream.TRAINING), seeds.Stream.TRAINING)
+        for environments in (fresh, used):
+            environments.step([0] * 50)
+        np.testing.assert_equal(fresh.observation, used.observation)
+        assert fresh.spec[:3] == ((10, 10, 4), "bool", 6)
 
 
 def test_an_environment_that_does_not_repeat_itself_starts_a_new_episode():

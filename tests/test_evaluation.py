@@ -13,7 +13,7 @@ from dopamine_like.analysis import published
 from dopamine_like.errors import UserError
 from dopamine_like.experiment.play import play
 from dopamine_like.experiment.protocol import Evaluation
-from dopamine_like.experiment.runner import Run
+from dopamine_like.experiment.runner import Run, Runner
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_best_is_the_highest_evaluation_the_latest_on_a_tie_or_else_the_last(
     seen = []
 
     def scripted(run, iteration):
-        seen.append(run.agent.online.model.get_weights()[0])
+        seen.append(run.agent.online.weights[0].numpy().copy())
         return scores[iteration]
 
     monkeypatch.setattr(Run, "_evaluate", scripted)
@@ -56,6 +56,23 @@ def test_periodic_evaluation_does_not_change_learning(tmp_path, cartpole):
     train_tiny(tmp_path, "Runner.evaluation_steps = 0")
     np.testing.assert_equal(weights(tmp_path), weights(cartpole))
     assert {row["eval_return"] for row in read_csv(tmp_path / "metrics.csv")} == {""}
+
+
+@pytest.mark.parametrize(
+    ("binding", "flicker"), [("Runner.seed = 0", 1), ("Runner.evaluation_flicker = 0", 0)]
+)
+def test_evaluation_flickers_as_training_does_unless_set_apart(binding, flicker):
+    with configured(
+        "Runner.environment = 'toy_envs:Counter'", "Runner.training_flicker = 1", binding
+    ):
+        runner = Runner()
+    for opened, blank in (
+        (runner.training_environments(), 1),
+        (runner.test_environments(1, 9), flicker),
+    ):
+        with opened as environments:
+            environments.start(np.random.default_rng(0), seeds.Stream.TRAINING)
+            assert environments.observation[0] == 1 - blank
 
 
 def test_the_result_depends_on_the_seed_alone(cartpole):

@@ -1,3 +1,4 @@
+import gin
 import keras
 import numpy as np
 import pytest
@@ -7,26 +8,43 @@ from dopamine_like.agents import DQNAgent
 from dopamine_like.backend import hardware
 from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec
-from dopamine_like.networks import heads, inputs
+from dopamine_like.networks import heads, inputs, noisy
+from dopamine_like.networks.recurrent import LSTMCore
 
 SCREEN = Spec((84, 84), "uint8", 6)
 VECTOR = Spec((4,), "float32", 2)
 
 
-def model(*bindings, spec=SCREEN, preset="nature_dqn", seed=0):
+def network(*bindings, spec=SCREEN, preset="nature_dqn", seed=0):
     with configured(*bindings, gin_files=[preset]):
-        return DQNAgent(spec, seed).online.model
+        if spec is SCREEN:
+            size = gin.query_parameter("AtariPreprocessing.screen_size")
+            spec = spec._replace(shape=tuple(np.broadcast_to(size, 2).tolist()))
+        return DQNAgent(spec, seed).online
+
+
+def values(built):
+    return [weight.numpy() for weight in built.weights]
 
 
 @pytest.mark.parametrize(
-    ("preset", "size"), [("nature_dqn", 1_684_128), ("dopamine_dqn", 4_043_424)]
+    ("preset", "size"),
+    [
+        ("nature_dqn", 1_684_128 + 513 * 6),
+        ("dopamine_dqn", 4_043_424 + 513 * 6),
+        ("dqn_2013", 676_144 + 257 * 6),
+        ("double_dqn", 1_684_128 + 512 * 6 + 1),
+        ("c51", 1_684_128 + 513 * 6 * 51),
+        ("iqn", 1_684_128 + 513 * 6 + 65 * 3136),
+        ("drqn", 71_840 + (3136 + 513) * 2048 + 513 * 6),
+    ],
 )
 def test_networks_have_the_published_number_of_weights(preset, size):
-    assert model(preset=preset).count_params() == size + 513 * 6
+    assert sum(np.prod(w.shape) for w in network(preset=preset).weights) == size
 
 
 def test_nature_draws_weights_and_biases_within_one_over_root_fan_in():
-    found = model().get_weights()
+    found = values(network())
     for kernel, bias, fan_in in zip(
         found[::2], found[1::2], [256, 512, 576, 3136, 512], strict=True
     ):
@@ -38,14 +56,70 @@ def test_nature_draws_weights_and_biases_within_one_over_root_fan_in():
 
 
 def test_the_seed_alone_fixes_the_weights():
-    first, again, other = (model(spec=VECTOR, seed=seed).get_weights() for seed in (1, 1, 2))
+    first, again, other = (values(network(spec=VECTOR, seed=seed)) for seed in (1, 1, 2))
     np.testing.assert_equal(first, again)
     assert not np.array_equal(first[0], other[0])
 
 
-def test_dueling_subtracts_each_states_own_mean_advantage():
-    q = heads.combine_streams(np.float32([[0], [1]]), np.float32([[0, 2], [10, 30]]))
-    assert np.array(q).tolist() == [[-1, 1], [-9, 11]]
+@pytest.mark.parametrize(
+    ("baseline", "expected"),
+    [
+        ("mean", [[-1, 1], [-9, 11]]),
+        ("max", [[-2, 0], [-19, 1]]),
+        ("softmax", [[-1.7616, 0.2384], [-19, 1]]),
+    ],
+)
+def test_dueling_subtracts_each_states_own_baseline(baseline, expected):
+    value, advantages = np.float32([[[0]], [[1]]]), np.float32([[[0], [2]], [[10], [30]]])
+    q = heads.combine_streams(*map(keras.ops.convert_to_tensor, (value, advantages)), baseline)
+    np.testing.assert_allclose(q[..., 0], expected, atol=1e-4)
+
+
+def test_dueling_works_atom_by_atom():
+    q = heads.combine_streams(np.float32([[[1, 2]]]), np.float32([[[0, 10], [2, 30]]]), "mean")
+    assert np.array(q).tolist() == [[[0, -8], [2, 12]]]
+
+
+def test_a_noisy_layer_is_the_papers_formula():
+    layer = noisy.NoisyDense(2, None, sigma=0.5, mean_bias=True)
+    x, noise = np.float32([[1, 2, 3, 4]]), np.float32([[1, -1, 2, 0.5, 3, -2]])
+    found = layer(x, noise)
+    kernel, bias = layer.kernel.numpy(), layer.bias.numpy()
+    expected = (
+        x @ (kernel + 0.25 * np.outer(noise[0, :4], noise[0, 4:])) + bias + 0.25 * noise[0, 4:]
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert 0 < np.abs(kernel).max() <= 0.5
+
+
+def test_noise_is_the_signed_root_of_a_truncated_normal():
+    noise = noisy.draw_noise(np.random.default_rng(0), (200_000,))
+    normal = noise * np.abs(noise)
+    assert np.abs(normal).max() <= 2.00001
+    assert (normal.mean(), normal.std()) == pytest.approx((0, 0.8796), abs=0.01)
+
+
+def test_the_lstm_is_keras_own_and_forgets_only_where_an_episode_starts():
+    core, reference = LSTMCore(3, 4, "fan_in_uniform"), keras.layers.LSTM(4, return_sequences=True)
+    features = np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
+    reference.build(features.shape)
+    reference.set_weights(values(core))
+    first = np.zeros((2, 5), bool)
+    first[:, 0] = first[1, 2] = True
+    outputs, _ = core(features, first, np.ones((2, 2, 4), np.float32))
+    np.testing.assert_allclose(outputs[0], reference(features)[0], atol=1e-5)
+    np.testing.assert_allclose(outputs[1, 2:], reference(features[:, 2:])[1], atol=1e-5)
+
+
+def test_iqn_multiplies_the_features_by_an_embedding_of_cosines_from_one_up():
+    built = network(
+        "QNetwork.hidden_units = 0", "dense_torso.units = ()", spec=VECTOR, preset="iqn"
+    )
+    kernel, bias, output_kernel, output_bias = values(built)
+    features, taus = np.random.default_rng(0).random((1, 16), "f4"), np.float32([[0.1, 0.7, 0.4]])
+    embedding = np.maximum(0, np.cos(np.pi * taus.T * np.arange(1, 65)) @ kernel + bias)
+    expected = ((features * embedding) @ output_kernel + output_bias).T
+    np.testing.assert_allclose(built.outputs(features, {"quantiles": taus})[0], expected, atol=1e-4)
 
 
 def test_pixels_are_scaled_and_the_stack_becomes_the_channels():
@@ -70,15 +144,13 @@ def test_auto_precision_is_bfloat16_only_for_pixels_on_native_hardware(
 ):
     card = hardware.Accelerator("card", 10**9, has_bfloat16=native)
     monkeypatch.setattr("dopamine_like.backend.accelerator", lambda: card)
-    *layers, output = [layer for layer in model(spec=spec).layers if layer.weights]
+    torso, _, head, _ = network(spec=spec)._parts
+    *layers, output = [layer for layer in torso.layers + head.layers if layer.weights]
     assert {layer.compute_dtype for layer in layers} == {hidden}
     assert output.compute_dtype == "float32"
     assert {weight.dtype for layer in layers for weight in layer.weights} == {"float32"}
 
 
-def test_a_network_with_the_wrong_output_is_refused():
-    def network(input_shape, num_actions, precision):
-        return keras.Sequential([keras.layers.Dense(num_actions + 1)])
-
-    with pytest.raises(UserError, match="one for each action"):
-        DQNAgent(VECTOR, 0, network=network)
+def test_other_baselines_than_the_mean_are_refused_for_distributions():
+    with pytest.raises(UserError, match="dueling_baseline"):
+        network("QNetwork.dueling_baseline = 'max'", spec=VECTOR, preset="rainbow")

@@ -13,8 +13,10 @@ from dopamine_like.backend import hardware
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import snapshots
 from dopamine_like.interfaces import Spec, Step
+from dopamine_like.replay.batch import Window
 from dopamine_like.replay.block import Block
 from dopamine_like.replay.memory import ReplayMemory
+from dopamine_like.replay.samplers import Newest, Sampler, WholeEpisodes
 
 SPEC = Spec((), "float32", 4)
 GAMMA = 0.5
@@ -48,9 +50,15 @@ def across(events, name):
 class Memory:
     """Feeds a replay from lists of events, and lists all that it can give."""
 
-    def __init__(self, num_envs, ring, stack, horizon):
-        self.replay = ReplayMemory(SPEC, num_envs, stack, horizon, GAMMA, num_envs * ring, DRAWS)
-        self._sample = backend.compile_function(self.replay.sample, reads=self.replay.variables)
+    def __init__(self, num_envs, ring, stack, horizon, length=None, burn_in=0, sampler=Sampler):
+        window = Window(stack, horizon, GAMMA, length, burn_in)
+        draws = 1 if sampler is Newest else DRAWS
+        replay = self.replay = ReplayMemory(
+            SPEC, num_envs, window, sampler(), num_envs * ring, draws
+        )
+        self._sample = backend.compile_function(
+            replay.sample, replay.tables, replay.sampler.variables
+        )
         leaves = state.flatten(self.replay.state())
         self._small = {k: v for k, v in leaves.items() if not isinstance(v, state.Chunked)}
         self._empty = snapshots.take(self._small)
@@ -71,13 +79,30 @@ class Memory:
                 self.replay.add(block)
         return self
 
+    def batch(self):
+        evenly = np.float32((np.arange(self.replay.batch_size) + 0.5) / self.replay.batch_size)
+        return self._sample({"fractions": np.stack([evenly, evenly], axis=1)})
+
     def draws(self):
+        """Lists (state, action, reward, discount, next state) for the valid steps of a batch."""
         if self.replay.is_empty:
             return []
-        evenly = np.float32((np.arange(DRAWS) + 0.5) / DRAWS)
-        batch = self._sample(np.stack([evenly, evenly], axis=1))
-        columns = [map(tuple, x.tolist()) if x.ndim > 1 else x.tolist() for x in batch]
-        return list(zip(*columns, strict=True))
+        batch = self.batch()
+        if self.replay.window.length is None:
+            now, following = (stacks[:, None] for stacks in batch.states)
+        else:
+            now = batch.states.learnt.states
+            seen = np.concatenate([now, batch.states.after.states], axis=1)
+            following = np.take_along_axis(seen, batch.states.next_time[..., None], axis=1)
+        columns = [
+            x[batch.valid > 0] for x in (now, batch.action, batch.reward, batch.discount, following)
+        ]
+        return list(
+            zip(
+                *(map(tuple, x.tolist()) if x.ndim > 1 else x.tolist() for x in columns),
+                strict=True,
+            )
+        )
 
     def transitions(self):
         return set(self.draws())
@@ -86,7 +111,7 @@ class Memory:
 memory = functools.cache(Memory)
 
 
-def oracle(events, ring, stack, horizon):
+def oracle(events, ring, stack, horizon, length=1, burn_in=0):
     episodes = [[]]
     for event in events:
         episodes[-1].append(event)
@@ -95,22 +120,23 @@ def oracle(events, ring, stack, horizon):
         if event.is_last:
             episodes.append([])
     rows = [(episode, time) for episode in episodes for time in range(len(episode))]
-    oldest = max(0, len(rows) - ring + stack - 1)
+    oldest = max(0, len(rows) - ring + stack - 1 + burn_in)
 
     def stacked(episode, time):
         return tuple(([0] * stack + [e.frame for e in episode[: time + 1]])[-stack:])
 
-    found = set()
-    for episode, time in rows[oldest : max(0, len(rows) - horizon)]:
+    def transition(episode, time):
         steps = [e for e in episode[time : time + horizon] if e.end != "cut"]
         reward, discount = 0, 1
         for event in steps:
             reward += discount * event.reward
             discount *= GAMMA * event.discount
         following = stacked(episode, min(time + horizon, len(episode) - 1))
-        if steps:
-            found.add((stacked(episode, time), steps[0].action, reward, discount, following))
-    return found
+        return steps and (stacked(episode, time), steps[0].action, reward, discount, following)
+
+    starts = rows[oldest : max(0, len(rows) - horizon - length + 1)]
+    found = [transition(episode, time + step) for episode, time in starts for step in range(length)]
+    return set(filter(None, found))
 
 
 ENDS = st.sampled_from(["", "", "", "", "terminal", "timeout", "life", "cut"])
@@ -134,6 +160,46 @@ def test_it_gives_each_transition_of_the_oracle_equally_often(
     expected = set().union(*(oracle(events, ring, stack, horizon) for events in streams))
     assert set(draws) == expected
     assert all(abs(draws.count(one) - DRAWS / len(expected)) <= 1 for one in expected)
+
+
+@given(st.lists(FACTS, min_size=1, max_size=40))
+def test_sequences_hold_the_oracles_transitions_and_no_others(facts):
+    events = [Event(time + 1, *one) for time, one in enumerate(facts)]
+    found = memory(1, 14, 2, 2, length=3, burn_in=2).fill([events]).transitions()
+    assert found == oracle(events, 14, 2, 2, length=3, burn_in=2)
+
+
+def test_burn_in_is_the_steps_before_and_marks_where_an_episode_starts():
+    events = [Event(frame, "terminal" * (frame == 14)) for frame in range(1, 21)]
+    states = memory(1, 14, 2, 2, length=3, burn_in=2).fill([events]).batch().states
+    frames = np.concatenate([stretch.states[..., -1] for stretch in states[:3]], axis=1)
+    assert {tuple(row) for row in frames} == {tuple(range(t - 2, t + 5)) for t in range(10, 17)}
+    assert np.array_equal(np.concatenate([s.first for s in states[:3]], axis=1), frames == 15)
+
+
+def test_sequential_batches_follow_whole_episodes_from_their_starts():
+    events = [Event(frame, "terminal" * (frame in (5, 7))) for frame in range(1, 11)]
+    filled = memory(1, 16, 1, 1, length=2, sampler=WholeEpisodes).fill([events])
+    starts = np.array([filled.batch().states.learnt.states[:, 0, 0] for _ in range(4)]).T
+    # Frame 10 is at the write head, so the episode from 8 is left after one sequence.
+    assert {tuple(row) for row in starts} == {(1, 3, 5, 1), (6, 6, 6, 6), (8, 8, 8, 8)}
+
+
+def test_a_sequential_reader_drops_an_episode_that_is_overwritten():
+    filled = memory(1, 16, 1, 1, length=2, sampler=WholeEpisodes)
+    filled.fill([[Event(frame) for frame in range(1, 9)]]).batch()
+    block = Block.empty(16, 1, SPEC)
+    block.frame[:, 0], block.discount[:], block.first[4] = np.arange(100, 116), 1, True
+    filled.replay.add(block)
+    assert set(filled.batch().states.learnt.states[:, 0, 0]) == {104}
+
+
+@given(st.lists(FACTS, min_size=2, max_size=30))
+def test_without_replay_only_the_newest_transition_is_drawn(facts):
+    events = [Event(time + 1, *one) for time, one in enumerate(facts)]
+    newest = sorted(oracle(events, 100, 1, 1))[-1:]
+    filled = memory(1, 70, 1, 1, sampler=Newest).fill([events])
+    assert filled.draws() == newest
 
 
 def test_no_stack_crosses_the_write_head():
@@ -189,11 +255,13 @@ def test_a_replay_that_cannot_fit_is_refused_before_it_is_allocated(monkeypatch)
     monkeypatch.setattr(backend, "accelerator", lambda: None)
     monkeypatch.delattr(backend, "zeros")
     with pytest.raises(UserError, match=r"needs 7\.08 GB.*ReplayMemory\.capacity"):
-        ReplayMemory(Spec((84, 84), "uint8", 6), 8, 4, 1, 0.99, capacity=1_000_000)
+        ReplayMemory(
+            Spec((84, 84), "uint8", 6), 8, Window(4, 1, 0.99), Sampler(), capacity=1_000_000
+        )
 
 
 @pytest.mark.parametrize(("card_bytes", "on_host"), [(10**6, False), (10**4, True)])
 def test_it_leaves_an_accelerator_that_is_too_small(monkeypatch, card_bytes, on_host):
     card = hardware.Accelerator("card", card_bytes, has_bfloat16=False)
     monkeypatch.setattr(backend, "accelerator", lambda: card)
-    assert ReplayMemory(SPEC, 1, 1, 1, 0.99, capacity=1000).on_host == on_host
+    assert ReplayMemory(SPEC, 1, Window(1, 1, 0.99), Sampler(), capacity=1000).on_host == on_host

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dopamine_like import backend
-from dopamine_like.replay.trees import SumTree
+from dopamine_like.replay.trees import MaxTree, SumTree
 
 
 class Compiled:
-    def __init__(self, size):
-        tree = SumTree(size)
+    def __init__(self, size, kind=SumTree):
+        tree = kind(size)
         self._set = backend.compile_function(tree.set, writes=tree.variables)
         self._draw = backend.compile_function(tree.draw, reads=tree.variables)
         self.total = backend.compile_function(tree.root, reads=tree.variables)
@@ -39,6 +39,17 @@ def test_draws_match_a_search_of_the_running_sum(seed):
     masses = rng.integers(weights.sum(), size=64) + 0.5
     expected = np.searchsorted(np.cumsum(weights), masses)
     assert SHARED.draw(masses / weights.sum()).tolist() == expected.tolist()
+
+
+LARGEST = Compiled(SIZE, MaxTree)
+
+
+@given(st.integers(0, 2**32), st.integers(1, SIZE))
+def test_the_max_tree_gives_the_largest_and_repeats_the_first_if_short(seed, filled):
+    weights = np.random.default_rng(seed).permutation(SIZE) + filled + 1 - SIZE
+    LARGEST.set(np.arange(SIZE), np.maximum(weights, 0))
+    expected = np.argsort(-weights)[: min(filled, 40)].tolist()
+    assert LARGEST.draw(np.zeros(40)).tolist() == (expected + expected[:1] * 40)[:40]
 
 
 def test_a_deep_tree_reaches_neighbouring_leaves_equally():

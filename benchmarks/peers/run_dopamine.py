@@ -1,7 +1,8 @@
-"""Times Dopamine's JAX DQN, with the paper's VALID padding, which is cheaper than its own."""
+"""Times Dopamine's JAX agents, with the papers' VALID padding, which is cheaper than its own."""
 
 import functools
 import sys
+from typing import Any
 from unittest import mock
 
 import jax
@@ -15,33 +16,64 @@ import flax.linen  # noqa: E402
 import gin  # noqa: E402
 import numpy as np  # noqa: E402
 from dopamine.discrete_domains import atari_lib  # noqa: E402
+from dopamine.jax import networks  # noqa: E402
 from dopamine.jax.agents.dqn import dqn_agent  # noqa: E402
+from dopamine.jax.agents.full_rainbow import full_rainbow_agent  # noqa: E402
 
 flax.linen.Conv = functools.partial(flax.linen.Conv, padding="VALID")
+
+
+class TwoStreams(networks.FullRainbowNetwork):
+    """The paper's network, where Dopamine's own has one hidden layer for both streams."""
+
+    @flax.linen.compact
+    def __call__(self, x: Any, support: Any, eval_mode: bool = False, key: Any = None) -> Any:
+        x = networks.preprocess_atari_inputs(x)
+        for filters, size, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
+            x = jax.nn.relu(flax.linen.Conv(filters, (size, size), (stride, stride))(x))
+        dense = networks.feature_layer(jax.random.key(0) if key is None else key, True, eval_mode)
+        value, advantages = (
+            dense(jax.nn.relu(dense(x.ravel(), 512)), rows * self.num_atoms).reshape(rows, -1)
+            for rows in (1, self.num_actions)
+        )
+        logits = value + advantages - advantages.mean(axis=0)
+        chances = jax.nn.softmax(logits)
+        return atari_lib.RainbowNetworkType((support * chances).sum(axis=1), logits, chances)
+
+
 gin.parse_config(
     f"""
     ReplayBuffer.max_capacity = {workload.CAPACITY}
     ReplayBuffer.batch_size = {workload.BATCH_SIZE}
     ReplayBuffer.compress = False
-    create_optimizer.learning_rate = {workload.LEARNING_RATE}
-    create_optimizer.beta2 = {workload.DECAY}
-    create_optimizer.eps = {workload.RMSPROP_EPSILON}
-    create_optimizer.centered = True
+    JaxDQNAgent.gamma = {workload.GAMMA}
+    JaxDQNAgent.min_replay_history = {workload.WARMUP_STEPS}
+    JaxDQNAgent.update_period = {workload.UPDATE_PERIOD}
+    JaxDQNAgent.target_update_period = {workload.TARGET_PERIOD}
+    JaxDQNAgent.epsilon_train = {workload.EPSILON}
     """
 )
 arguments = workload.arguments()
 game = atari_lib.create_atari_environment(workload.ale_name(arguments.game), sticky_actions=False)
-agent = dqn_agent.JaxDQNAgent(
-    game.action_space.n,
-    gamma=workload.GAMMA,
-    min_replay_history=workload.WARMUP_STEPS,
-    update_period=workload.UPDATE_PERIOD,
-    target_update_period=workload.TARGET_PERIOD,
-    epsilon_fn=dqn_agent.identity_epsilon,
-    epsilon_train=workload.EPSILON,
-    optimizer="rmsprop",
-    loss_type="huber",
-)
+if arguments.preset == "rainbow":
+    gin.parse_config("JaxDQNAgent.update_horizon = 3")
+    gin.parse_config(f"PrioritizedSamplingDistribution.max_capacity = {workload.CAPACITY}")
+    agent = full_rainbow_agent.JaxFullRainbowAgent(game.action_space.n, network=TwoStreams)
+else:
+    gin.parse_config(
+        f"""
+        create_optimizer.learning_rate = {workload.LEARNING_RATE}
+        create_optimizer.beta2 = {workload.DECAY}
+        create_optimizer.eps = {workload.RMSPROP_EPSILON}
+        create_optimizer.centered = True
+        """
+    )
+    agent = dqn_agent.JaxDQNAgent(
+        game.action_space.n,
+        epsilon_fn=dqn_agent.identity_epsilon,
+        optimizer="rmsprop",
+        loss_type="huber",
+    )
 sample = agent._sample_from_replay_buffer = mock.Mock(wraps=agent._sample_from_replay_buffer)
 agent.begin_episode(game.reset())
 

@@ -125,7 +125,9 @@ class DQNAgent:
         window = Window(self.stack_size, self.update_horizon, self.gamma)
         sampler, sizes = self.prioritization or samplers.Sampler(), {}
         if not self.replay:
-            capacity = window.behind + window.ahead + self.update_period + _SPARE_ROWS_WITHOUT_REPLAY
+            capacity = (
+                window.behind + window.ahead + self.update_period + _SPARE_ROWS_WITHOUT_REPLAY
+            )
             sampler, sizes = samplers.Newest(), {"capacity": capacity, "batch_size": 1}
         if recurrence := self.recurrence:
             window = window._replace(length=recurrence.unroll_length, burn_in=recurrence.burn_in)
@@ -136,7 +138,13 @@ class DQNAgent:
     def new_objective(self, shape: tuple[int, int]) -> Objective:
         target = self._new_network() if self.target_network else self.online
         return Objective(
-            self.online, target, self.returns, self.double_dqn, self.munchausen, shape, self._sequential
+            self.online,
+            target,
+            self.returns,
+            self.double_dqn,
+            self.munchausen,
+            shape,
+            self._sequential,
         )
 
     def new_learner(self, memory: ReplayMemory, updates_per_call: int) -> Learner:
@@ -151,8 +159,10 @@ class DQNAgent:
         prioritized = "DQNAgent.prioritization (with_prioritized)"
         clashes = {
             (no_replay, prioritized): not self.replay and self.prioritization,
-            (no_replay, "DQNAgent.recurrence (with_recurrent)"): not self.replay and self.recurrence,
-            (no_target, "DQNAgent.double_dqn (with_double)"): not self.target_network and self.double_dqn,
+            (no_replay, "DQNAgent.recurrence (with_recurrent)"): not self.replay
+            and self.recurrence,
+            (no_target, "DQNAgent.double_dqn (with_double)"): not self.target_network
+            and self.double_dqn,
             ("Recurrence.sequential", prioritized): self._sequential and self.prioritization,
         }
         for (one, other), clash in clashes.items():

@@ -64,7 +64,9 @@ class Objective:
         target = self._target(batch, draws, now[self.target], following)
         losses, priorities = self._returns.loss(prediction, target)
         if not losses.shape == priorities.shape == action.shape:
-            raise ValueError(f"Expected a loss and a priority each, {action.shape}: {losses.shape}.")
+            raise ValueError(
+                f"Expected a loss and a priority each, {action.shape}: {losses.shape}."
+            )
 
         def mean(values: Any, axis: int | None = None) -> Any:
             counted = ops.where(batch.valid > 0, ops.reshape(values, self._shape), 0.0)

@@ -55,7 +55,9 @@ class BatchReader:
         network = self._network
         if isinstance(states, Pairs):
             return network.features(states.state, training), network.features(states.next_state)
-        memory = ops.copy(self.variables[0].value) if self.variables else ops.zeros(self._memory_shape)
+        memory = (
+            ops.copy(self.variables[0].value) if self.variables else ops.zeros(self._memory_shape)
+        )
         if states.burn_in.first.shape[1]:
             memory = ops.stop_gradient(network.unroll(*states.burn_in, memory)[1])
         learnt, memory = network.unroll(*states.learnt, memory, training)

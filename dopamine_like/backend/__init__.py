@@ -3,8 +3,9 @@
 Code above the seam is written with `keras.ops` and Keras variables. It needs these few things
 that Keras does not have, and `on_tensorflow` and `on_jax` each provide all of them:
 
-- `compile_function(function, reads, writes, xla, on_host)`: a fast form of a function of arrays
-  that may read the variables in `reads` and change those in `writes`, and no others.
+- `compile_function(function, reads, writes, xla, on_host)`: a fast form of a function, which
+  takes and gives trees of NumPy arrays. It may read the variables in `reads` and change those in
+  `writes`, and no others.
 - `fuse(function)`: marks elementwise work, within a compiled function, to run as one kernel.
   `fuse_updates(optimizer, variables)` does so for an optimizer's work on each variable.
 - `gradients(function, variables)`: for `function() -> (loss, extras)`, gives (gradients, extras).

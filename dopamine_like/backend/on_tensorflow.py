@@ -25,7 +25,7 @@ def _set_up_devices() -> None:
         tf.config.threading.set_inter_op_parallelism_threads(_LANES)
         for gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
-    # Its advice on retracing is for functions called with changing shapes, which ours are not.
+    # A fused function is traced once for each shape of variable, which is no cause for advice.
     tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())
 
 
@@ -60,11 +60,28 @@ def compile_function(
     """A GPU always gets XLA. The CPU gets it on request: its convolutions are slow there."""
     del reads, writes  # TensorFlow finds the variables by itself.
     on_gpu = accelerator() is not None and not on_host
-    graph = tf.function(function, jit_compile=xla or on_gpu, autograph=False)
+    # Finding the graph here, by shapes alone, takes half the time of a call to a `tf.function`.
+    traced: dict[tuple[Any, ...], tuple[Any, Any]] = {}
+
+    def trace(arguments: Any, tensors: list[tf.Tensor]) -> tuple[Any, Any]:
+        forms = []
+
+        def flat(*inputs: tf.Tensor) -> list[Any]:
+            forms.append(function(*tf.nest.pack_sequence_as(arguments, inputs)))
+            return tf.nest.flatten(forms[-1])
+
+        graph = tf.function(flat, jit_compile=xla or on_gpu, autograph=False)
+        return graph.get_concrete_function(*tensors), forms[-1]
 
     def call(*arguments: Any) -> Any:
         with _placed(on_host):
-            return tf.nest.map_structure(lambda x: x if x is None else x.numpy(), graph(*arguments))
+            tensors = [tf.constant(array) for array in tf.nest.flatten(arguments)]
+            shapes = tuple(array.shape for array in tf.nest.flatten(arguments))
+            if shapes not in traced:
+                traced[shapes] = trace(arguments, tensors)
+            graph, form = traced[shapes]
+            results = [None if x is None else x.numpy() for x in graph(*tensors)]
+        return tf.nest.pack_sequence_as(form, results)
 
     return call
 

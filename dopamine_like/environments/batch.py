@@ -33,7 +33,9 @@ class Environments:
         finished: The episodes that the last step ended.
     """
 
-    def __init__(self, name: str, num_envs: int, max_steps_per_episode: int, flicker: float = 0) -> None:
+    def __init__(
+        self, name: str, num_envs: int, max_steps_per_episode: int, flicker: float = 0
+    ) -> None:
         game = names.atari_game(name)
         self._simulator: Simulator = (
             AtariSimulator(game, num_envs, max_steps_per_episode, AtariPreprocessing())

@@ -45,7 +45,10 @@ def evaluate(
                 played.append(episode)
                 bar.advance(1)
         protocol = evaluation.protocol(
-            runner.environment, runner.max_steps_per_episode, runner.test_flicker, agent.epsilon_eval
+            runner.environment,
+            runner.max_steps_per_episode,
+            runner.test_flicker,
+            agent.epsilon_eval,
         )
     returns = [episode.score for episode in played]
     mean = float(np.mean(returns))

@@ -39,7 +39,9 @@ class Evaluation:
     def step_limit(self, runner_limit: int) -> int:
         return min(self.max_steps_per_episode or runner_limit, runner_limit)
 
-    def protocol(self, environment: str, runner_limit: int, flicker: float, epsilon: float) -> dict[str, Any]:
+    def protocol(
+        self, environment: str, runner_limit: int, flicker: float, epsilon: float
+    ) -> dict[str, Any]:
         """Returns the facts of the test. Its name follows from them, whatever the preset."""
         max_steps = self.step_limit(runner_limit)
         facts = {
@@ -55,7 +57,9 @@ class Evaluation:
             return facts
         atari = AtariPreprocessing()
         rules = (atari.sticky_actions, atari.noop_max, max_steps * atari.frame_skip)
-        is_usual = atari.frame_skip == _USUAL_FRAME_SKIP and not (atari.full_action_space or flicker)
+        is_usual = atari.frame_skip == _USUAL_FRAME_SKIP and not (
+            atari.full_action_space or flicker
+        )
         return facts | {
             "name": _ATARI_PROTOCOLS.get(rules, "custom") if is_usual else "custom",
             "sticky_actions": atari.sticky_actions,

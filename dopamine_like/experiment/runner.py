@@ -165,7 +165,9 @@ class Run:
 
     def _evaluate(self, iteration: int) -> list[float]:
         if self._test_environments is None:
-            opened = self._runner.test_environments(Evaluation().num_envs, self._runner.max_steps_per_episode)
+            opened = self._runner.test_environments(
+                Evaluation().num_envs, self._runner.max_steps_per_episode
+            )
             self._test_environments = self._cleanup.enter_context(opened)
         stream, scores = seeds.Stream.PERIODIC_EVALUATION, []
         rng = seeds.generator(self._runner.seed, stream, iteration)

@@ -112,7 +112,10 @@ def _info(run: Run, runner: Runner) -> dict[str, Any]:
         "device": compute.device_name(),
         "precision": run.agent.precision,
         "protocol": Evaluation().protocol(
-            runner.environment, runner.max_steps_per_episode, runner.test_flicker, run.agent.epsilon_eval
+            runner.environment,
+            runner.max_steps_per_episode,
+            runner.test_flicker,
+            run.agent.epsilon_eval,
         ),
     }
 

@@ -43,10 +43,18 @@ class Categorical(Returns):
         shifted = target.reward[:, None] + target.discount[:, None] * self.support
         spacing = (self.vmax - self.vmin) / (self.num_atoms - 1)
         places = ops.clip((shifted - self.vmin) / spacing, 0.0, self.num_atoms - 1.0)
-        # Unlike floor and ceiling, this loses no mass where a place is exactly an atom's.
-        atoms = np.arange(self.num_atoms, dtype=np.float32)[:, None]
-        shares = ops.relu(1 - ops.abs(places[:, None, :] - atoms))  # [M, Z, Z shifted]
-        return ops.stop_gradient(ops.sum(shares * masses[:, None, :], axis=2))
+        # The atom above is the next one, not the ceiling, which would lose the mass of a place
+        # that is exactly an atom's.
+        below = ops.minimum(ops.floor(places), self.num_atoms - 2.0)
+        above_share = masses * (places - below)
+        count = masses.shape[0] * self.num_atoms
+        slots = ops.cast(below, "int32") + np.arange(0, count, self.num_atoms, np.int32)[:, None]
+        projected = ops.segment_sum(
+            ops.ravel(ops.stack([masses - above_share, above_share])),
+            ops.ravel(ops.stack([slots, slots + 1])),
+            num_segments=count,
+        )
+        return ops.stop_gradient(ops.reshape(projected, masses.shape))
 
     def loss(self, prediction: Prediction, target: Target) -> tuple[Any, Any]:
         loss = -ops.sum(self.project(target) * ops.log_softmax(prediction.outputs), axis=1)

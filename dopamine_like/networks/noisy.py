@@ -55,7 +55,9 @@ class NoisyDense(keras.layers.Layer):
 
     def call(self, x: Any, noise: Any) -> Any:
         rows, columns = noise[0, : -self.units], noise[0, -self.units :]
-        kernel = self._perturb(*map(ops.convert_to_tensor, (self.kernel.value, self.kernel_scale.value)), rows, columns)
+        kernel = self._perturb(
+            *map(ops.convert_to_tensor, (self.kernel.value, self.kernel_scale.value)), rows, columns
+        )
         bias = self.bias_scale * columns
         if self.bias is not None:
             bias += self.bias

@@ -35,7 +35,9 @@ class QFunction:
         """Maps [M, S, ...] to [M, F] through the torso alone."""
         return self._parts.torso(self._encode(stacks), training=training)
 
-    def unroll(self, stacks: Any, first: Any, memory: Any, training: bool = False) -> tuple[Any, Any]:
+    def unroll(
+        self, stacks: Any, first: Any, memory: Any, training: bool = False
+    ) -> tuple[Any, Any]:
         """Maps [B, T, S, ...] to [B, T, F] through the torso and any core; also returns memory."""
         batch, time, *stack = stacks.shape
         features = self.features(ops.reshape(stacks, (batch * time, *stack)), training)
@@ -53,7 +55,9 @@ class QFunction:
             arguments += [draw["noise"][:, a:b] for a, b in zip([0, *ends], ends, strict=False)]
         return self._parts.head(arguments)
 
-    def draw(self, rng: np.random.Generator, passes: tuple[int, ...], rows: int, quantiles: int) -> Draw:
+    def draw(
+        self, rng: np.random.Generator, passes: tuple[int, ...], rows: int, quantiles: int
+    ) -> Draw:
         """Draws on the host, so that backends agree. `passes` gives the leading axes."""
         draw = {}
         if self.is_noisy:

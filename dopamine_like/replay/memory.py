@@ -139,4 +139,6 @@ class ReplayMemory:
         this = self._facts.read(touched)
         following = self._facts.read(self._reader.shifted(touched, 1))
         readable = ops.logical_and(clear, is_transition(this, following))
-        return self.sampler.admit(Touched(touched, readable, ops.equal(this[:, AGE], 0), newer_rows))
+        return self.sampler.admit(
+            Touched(touched, readable, ops.equal(this[:, AGE], 0), newer_rows)
+        )

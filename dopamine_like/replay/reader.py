@@ -52,7 +52,9 @@ class Reader:
 
         action = ops.cast(facts[:, :steps, ACTION], "int32")
         valid = ops.cast(counts[:, :steps], "float32")
-        batch = Batch(rows, self._states(rows, next_time), action, reward, discount, valid, importance)
+        batch = Batch(
+            rows, self._states(rows, next_time), action, reward, discount, valid, importance
+        )
         return batch, ops.where(inside[:, steps], self.shifted(rows, steps), NO_ROW)
 
     def _states(self, rows: Any, next_time: Any) -> Pairs | Sequences:

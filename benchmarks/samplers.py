@@ -1,0 +1,57 @@
+"""Times each sampler's work on a million rows, as a share of one Nature DQN update."""
+
+import time
+from typing import Any
+
+import numpy as np
+import workload
+from run_dopamine_like import timed_iteration
+
+from dopamine_like import backend
+from dopamine_like.replay import prioritized
+from dopamine_like.replay.samplers import Sampler, Touched
+
+ROWS = 1_000_000
+PER_CALL = 8  # Updates, as in a block.
+CALLS = 500  # Enough for several of the rank-based sampler's sorts.
+
+
+def seconds_per_update(sampler: Sampler) -> float:
+    """Covers admitting new rows, drawing, importance weights, new priorities and sorting."""
+    rng = np.random.default_rng(0)
+    sampler.build(ROWS, workload.BATCH_SIZE, on_host=False)
+
+    def one_update(inputs: Any) -> Any:
+        randomness, priorities = inputs
+        rows = sampler.draw(randomness)
+        importance = sampler.importance(rows, randomness)
+        sampler.revise(rows, priorities)
+        return rows, importance
+
+    admit, revise, update = (
+        backend.compile_function(function, writes=sampler.variables)
+        for function in (sampler.admit, sampler.revise, lambda x: backend.repeat(one_update, x))
+    )
+
+    def add(rows: np.ndarray) -> None:
+        admit(Touched(rows, rows >= 0, rows < 0, rows))
+
+    for rows in np.arange(ROWS, dtype=np.int32).reshape(100, -1):
+        add(rows)
+        revise(rows, rng.standard_exponential(len(rows), np.float32))
+    for call in range(-1, CALLS):
+        if call == 0:  # The first call compiles.
+            started = time.perf_counter()
+        add(rng.integers(ROWS, size=2 * PER_CALL * workload.UPDATE_PERIOD, dtype=np.int32))
+        priorities = rng.standard_exponential((PER_CALL, workload.BATCH_SIZE), np.float32)
+        update((sampler.randomness(rng, PER_CALL, step=0), priorities))
+        sampler.tidy(PER_CALL)
+    return (time.perf_counter() - started) / (CALLS * PER_CALL)
+
+
+if __name__ == "__main__":
+    _, updates, seconds = timed_iteration("nature_dqn", "pong", 2_048, workload.WARMUP_STEPS)
+    print(f"One update: {1000 * seconds / updates:.1f} ms")
+    for kind in (Sampler, prioritized.Greedy, prioritized.Proportional, prioritized.RankBased):
+        cost = seconds_per_update(kind())
+        print(f"{kind.__name__}: {1000 * cost:.2f} ms, {cost * updates / seconds:.1%}")
