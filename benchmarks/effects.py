@@ -53,7 +53,7 @@ def overestimation(files: str, seed: int) -> float:
 
 
 def cliffwalk_updates(sampler: str, seed: int) -> float:
-    """Updates until the mean squared error is under 1e-3, on the Blind Cliffwalk of Schaul et al."""
+    """Updates until the mean squared error is under 1e-3, on Schaul et al.'s Blind Cliffwalk."""
     size, gamma = CLIFF_STATES, 1 - 1 / CLIFF_STATES
     right, states = np.arange(size) % 2, np.eye(size, dtype=np.float32)
     truth = np.eye(2)[right] * gamma ** np.arange(size)[::-1, None]
@@ -74,10 +74,16 @@ def cliffwalk_updates(sampler: str, seed: int) -> float:
         "QNetwork.shared_bias = True",
     ]
     with config.in_force(config.bindings(bindings)):
-        spec, linear = Spec((size,), "float32", 2), {"stack_size": 1, "target_network": False}
+        spec = Spec((size,), "float32", 2)
         agent = DQNAgent(
-            spec, seed, optimizer=keras.optimizers.SGD(0.25), gamma=gamma, error_clip=None, **linear
-        )  # type: ignore[arg-type]
+            spec,
+            seed,
+            optimizer=keras.optimizers.SGD(0.25),
+            stack_size=1,
+            gamma=gamma,
+            error_clip=None,
+            target_network=False,
+        )
         memory = agent.new_memory(1)
     for weight in agent.online.weights:
         weight.assign(rng.normal(0, 0.1, weight.shape))

@@ -68,6 +68,9 @@ class Agent(Protocol):
     precision: str
     epsilon_eval: float
 
+    def idle_bindings(self) -> dict[str, str]:
+        """Names the bindings that its other settings leave without effect, each with why."""
+
     def weights(self) -> Tree:
         """Names all that a policy needs."""
 

@@ -21,6 +21,7 @@ Decay = Annotated[float, Bounds("a number from 0 to just under 1", lambda x: 0 <
 Positive = Annotated[float, Bounds("a number above 0", lambda x: x > 0)]
 NonNegative = Annotated[float, Bounds("a number, 0 or more", lambda x: x >= 0)]
 
+_OWN_PARTS = ("dopamine_like.", "keras.")  # Annotations from elsewhere accept anything.
 _PLAIN = {
     bool: "True or False",
     int: "a whole number",
@@ -34,11 +35,20 @@ class MismatchError(ValueError):
     """A value that does not fit its annotation. The message says what would."""
 
 
-def conform(value: Any, annotation: Any) -> Any:
-    """Returns `value` as the annotated type, so 1e6 becomes a count and 1 a rate.
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """Stands for the result of `@function()`, which is not known until it is needed."""
 
-    Our objects and Keras's come only from calls. Other annotations, not known here, accept anything.
-    """
+    function: Any
+
+    def may_give(self, kind: type) -> bool:
+        is_class = isinstance(self.function, type)
+        gives = self.function if is_class else self.function.__annotations__.get("return")
+        return not isinstance(gives, type) or issubclass(gives, kind)
+
+
+def conform(value: Any, annotation: Any) -> Any:
+    """Returns `value` as the annotated type, so 1e6 becomes a count and 1 a rate."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         return _conform_bounded(value, *arguments)
@@ -49,13 +59,12 @@ def conform(value: Any, annotation: Any) -> Any:
     if origin is tuple:
         return _conform_tuple(value, arguments)
     if origin is Callable and not callable(value):
-        raise MismatchError("a reference such as @name")
+        raise MismatchError("a reference such as @name, with no brackets")
     if annotation in _PLAIN:
         return _conform_plain(value, annotation)
-    if isinstance(annotation, type) and annotation.__module__.startswith(
-        ("keras.", "dopamine_like.")
-    ):
-        raise MismatchError("a call such as @Name()")
+    is_part = isinstance(annotation, type) and annotation.__module__.startswith(_OWN_PARTS)
+    if is_part and not (isinstance(value, Call) and value.may_give(annotation)):
+        raise MismatchError(f"a call such as @Name() that gives a {annotation.__name__}")
     return value
 
 

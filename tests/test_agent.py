@@ -158,9 +158,9 @@ def test_acting_stacks_frames_as_replay_does_and_is_traced_once():
     assert len(traces) == 1
 
 
-def test_a_replay_on_the_host_gives_the_same_learning(tmp_path):
-    # With more updates in a call, priorities on the host would be revised later.
-    bindings = ["DQNAgent.prioritization = @Proportional()", "DQNAgent.updates_per_block = 1"]
+@pytest.mark.parametrize("sampler", ["None", "@Proportional()"])
+def test_a_replay_on_the_host_gives_the_same_learning(tmp_path, sampler):
+    bindings = [f"DQNAgent.prioritization = {sampler}"]
     for place in (True, False):
         train_tiny(tmp_path / str(place), *bindings, f"ReplayMemory.on_host = {place}")
     for on_host, beside in zip(

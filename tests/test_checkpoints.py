@@ -47,7 +47,8 @@ def test_the_folder_alone_is_enough_to_resume(runs, half):
 
 
 def test_a_finished_run_is_left_as_it_is(runs, half):
-    assert len(train_tiny(half)) == 2
+    assert len(train_tiny(half, "Runner.num_iterations = 1")) == 2
+    assert "Runner.num_iterations = 2" in (half / "config.gin").read_text()
     assert (half / "metrics.csv").read_text() == (runs / "half" / "metrics.csv").read_text()
     assert_same_run(half, runs / "half")
 
@@ -98,7 +99,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_usable(runs, half, monkeypatch):
 
 
 def test_a_change_that_affects_learning_is_refused_with_the_difference(runs, half):
-    with pytest.raises(UserError, match=r"Adam.learning_rate: was 0.001, now 0.5"):
+    with pytest.raises(UserError, match=r"Adam.learning_rate: was 0.002, now 0.5"):
         train_tiny(half, FOUR, "Adam.learning_rate = 0.5")
     assert (half / "config.gin").read_text() == (runs / "half" / "config.gin").read_text()
 

@@ -78,6 +78,10 @@ def test_numbers_take_their_parameters_type_even_through_a_macro():
         ("RMSProp.decay = 0.9", "RMSProp.decay has no effect"),
         ("AtariPreprocessing.frame_skip = 3", "has no effect"),
         ("evl/DQNAgent.gamma = 0.9", "has no effect"),
+        ("QNetwork.noise_sigma = 0.5", "since QNetwork.noisy is off"),
+        ("QNetwork.noisy = True\nDQNAgent.epsilon_train = 0.1", "epsilon_with_noise"),
+        ("QNetwork.torso = @conv_torso()", "with no brackets"),
+        ("DQNAgent.distribution = @Proportional()", "gives a Returns"),
         ("unused = 3", "has no effect"),
         ("ReplayMemory.capacity = 3", "at least 6"),
         ("ReplayMemory.capacity = 1e13", "needs .* GB"),
@@ -125,6 +129,14 @@ def test_the_saved_config_reruns_the_experiment_whatever_ran_between(tmp_path):
     assert not gin.config_str()
 
 
-def test_without_files_it_picks_a_preset_and_says_which(tmp_path, capsys):
-    dopamine_like.train(tmp_path, "CartPole-v1", gin_bindings=TINY)
-    assert "--gin_files=nature_dqn --gin_files=for_classic" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("env", "given", "chosen"),
+    [
+        ("CartPole-v1", [], "nature_dqn for_classic"),
+        ("MinAtar/Breakout-v0", [], "nature_dqn for_minatar"),
+        ("Pong", ["with_double"], "nature_dqn with_double"),
+    ],
+)
+def test_without_a_preset_it_picks_one_and_says_which(tmp_path, capsys, env, given, chosen):
+    dopamine_like.train(tmp_path, env, 0, given, [*TINY, "Runner.training_steps = 2"])
+    assert f"Using {chosen}." in capsys.readouterr().err.replace("--gin_files=", "")

@@ -161,6 +161,7 @@ def test_discrete_observations_are_one_hot(name, size, ones):
         ("combat", "no environment named"),
         ("Taxi-v3", "Taxi-v4"),
         ("no_such_module:Env", "Cannot import"),
+        ("./toy_envs.py:Counter", "not a file"),
         ("toy_envs:Missing", "no environment named"),
     ],
 )

@@ -34,7 +34,7 @@ SMALL = "\n".join(
 
 @pytest.fixture
 def train(tmp_path, monkeypatch):
-    """Trains with values that shrink any agent. As in a shipped file, unused ones are no mistake."""
+    """Trains with values that shrink any agent. As in a shipped file, some may go unused."""
     read = config.files
     monkeypatch.setattr(config, "files", lambda names: read(names) + config.defaults(SMALL))
 

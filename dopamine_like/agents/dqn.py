@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import Any
 
 import gin
 import keras
@@ -10,7 +11,7 @@ import numpy as np
 
 from dopamine_like import seeds, state
 from dopamine_like.agents import exploration, optimizers
-from dopamine_like.agents.actor import Actor
+from dopamine_like.agents.actor import ActionValues, Actor
 from dopamine_like.agents.learner import Learner
 from dopamine_like.agents.objective import Objective
 from dopamine_like.agents.recurrence import Recurrence
@@ -91,12 +92,25 @@ class DQNAgent:
         self.precision = image_precision if inputs.holds_pixels(self.spec) else "float32"
         self.returns = self.distribution or Expected(self.error_clip)
         self.online = self._new_network()
+        self._online_values = ActionValues(
+            self.online, self.returns
+        )  # Compiled once for all tests.
+
+    def idle_bindings(self) -> dict[str, str]:
+        reasons = {
+            "DQNAgent.error_clip": self.distribution and "the distribution has a loss of its own.",
+            "DQNAgent.epsilon_train": self._explores_by_noise()
+            and "the noise explores. DQNAgent.epsilon_with_noise = True adds epsilon.",
+            "QNetwork.hidden_units": self.recurrence and "Recurrence.units takes its place.",
+            "QNetwork.noise_sigma": not self.online.is_noisy and "QNetwork.noisy is off.",
+        }
+        return {name: reason for name, reason in reasons.items() if isinstance(reason, str)}
 
     def weights(self) -> state.Tree:
         return state.numbered(self.online.weights)
 
     def policy(self, num_envs: int, rng: np.random.Generator) -> Actor:
-        actor = Actor(self.online, self.returns, self.spec, self.stack_size, num_envs, rng)
+        actor = Actor(self._online_values, self.spec, self.stack_size, num_envs, rng)
         actor.epsilon, actor.noise = self.epsilon_eval, self.noise_in_evaluation
         return actor
 
@@ -112,7 +126,7 @@ class DQNAgent:
         acting = self._new_network() if self.overlap else self.online
         rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION)
         return ReplayTrainer(
-            Actor(acting, self.returns, self.spec, self.stack_size, num_envs, rng),
+            Actor(ActionValues(acting, self.returns), self.spec, self.stack_size, num_envs, rng),
             self.new_learner(memory, block_length * num_envs // self.update_period),
             memory,
             Block.empty(block_length, num_envs, self.spec),
@@ -123,7 +137,8 @@ class DQNAgent:
 
     def new_memory(self, num_envs: int) -> ReplayMemory:
         window = Window(self.stack_size, self.update_horizon, self.gamma)
-        sampler, sizes = self.prioritization or samplers.Sampler(), {}
+        sampler = self.prioritization or samplers.Sampler()
+        sizes: dict[str, Any] = {}  # Those that override the bindings.
         if not self.replay:
             capacity = (
                 window.behind + window.ahead + self.update_period + _SPARE_ROWS_WITHOUT_REPLAY
@@ -181,8 +196,11 @@ class DQNAgent:
             parts = (self.network or QNetwork())(request)
         return QFunction(parts, self.spec, self.precision)
 
+    def _explores_by_noise(self) -> bool:
+        return self.online.is_noisy and not self.epsilon_with_noise
+
     def _epsilon(self, step: int) -> float:
-        if self.online.is_noisy and not self.epsilon_with_noise:
+        if self._explores_by_noise():
             return 0.0
         return self.epsilon_fn(
             self.epsilon_decay_period, step, self.min_replay_history, self.epsilon_train

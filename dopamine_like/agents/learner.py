@@ -11,6 +11,7 @@ from dopamine_like.agents.objective import Objective
 from dopamine_like.errors import TrainingError
 from dopamine_like.replay.batch import Batch
 from dopamine_like.replay.memory import ReplayMemory
+from dopamine_like.replay.prioritized import Prioritized
 
 Scalars = dict[str, Any]
 
@@ -29,9 +30,10 @@ class Learner:
         self._objective, self._optimizer = objective, optimizer
         self._replay, self._rng = replay, rng
         online, target = self._online, self._target = objective.online, objective.target
-        self._updates_per_call = (
-            updates_per_call if backend.repeats_well(online.is_convolutional) else 1
-        )
+        # Across two devices, priorities can be revised only between calls.
+        waits_for_priorities = replay.on_host and isinstance(replay.sampler, Prioritized)
+        repeats = backend.repeats_well(online.is_convolutional) and not waits_for_priorities
+        self._updates_per_call = updates_per_call if repeats else 1
         self._totals: dict[str, float] = {}
         self._updates_in_totals = 0
         optimizer.build(online.trainable_variables)
@@ -99,7 +101,7 @@ class Learner:
         return self._compile_updates(sample_and_update, replay.tables, replay.sampler.variables)
 
     def _compile_apart(self) -> Callable[..., Scalars]:
-        """One compiled call cannot span two devices, so priorities are revised after all K."""
+        """One compiled call cannot span two devices."""
         replay, sampler = self._replay, self._replay.sampler
         on_host = {"reads": replay.tables, "writes": sampler.variables, "on_host": True}
 

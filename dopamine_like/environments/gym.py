@@ -97,6 +97,10 @@ def _factory(name: str) -> Callable[[], Any]:
     """Finds a registered id, or "module:Name" for a class, a factory or an id of that module."""
     module_name, _, identifier = name.rpartition(":")
     if module_name:
+        if not all(part.isidentifier() for part in module_name.split(".")) or module_name.endswith(
+            ".py"
+        ):
+            raise UserError(f"Name a module, not a file: my_envs:Maze, say, in place of {name}.")
         try:
             module = importlib.import_module(module_name)
         except ModuleNotFoundError as error:

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,12 @@ _OWN_SOURCE = "the defaults"
 
 
 def files(names: Names) -> list[Statement]:
-    paths = [gin_source.find(name, beside=Path()) for name in _listed(names)]
+    paths = [gin_source.find(name, beside=Path()) for name in listed(names)]
     return [statement for path in paths for statement in gin_source.from_file(path)]
 
 
 def bindings(texts: Names) -> list[Statement]:
-    return [s for text in _listed(texts) for s in gin_source.from_text(text, "gin_bindings")]
+    return [s for text in listed(texts) for s in gin_source.from_text(text, "gin_bindings")]
 
 
 def arguments(**named: tuple[str, Any]) -> list[Statement]:
@@ -65,25 +65,29 @@ def in_force(statements: Sequence[Statement]) -> Iterator[None]:
         gin.clear_config()
 
 
-def operative_text() -> str:
+def operative_text(without: Collection[str] = ()) -> str:
     """Returns every value that has been read so far, defaults included."""
-    return gin.operative_config_str(max_line_length=100)
+    lines = gin.operative_config_str(max_line_length=100).splitlines(keepends=True)
+    return "".join(line for line in lines if line.partition(" = ")[0] not in without)
 
 
-def check_all_used(statements: Sequence[Statement]) -> None:
-    """Call this once all is built. Shipped configs also hold values for other domains."""
-    used = _final_bindings(defaults(operative_text()))
+def check_all_used(statements: Sequence[Statement], idle: dict[str, str]) -> None:
+    """Call this once all is built. Shipped configs also hold values for other domains.
+
+    Args:
+        idle: Bindings that were read, yet do nothing, each with the reason.
+    """
+    used = _final_bindings(defaults(operative_text(without=idle)))
     not_checked = {_OWN_SOURCE, *map(str, catalogue.configs().values())}
     for identity, binding in _final_bindings(statements).items():
         if identity not in used and binding.location.filename not in not_checked:
             key = gin_source.key(binding)
-            raise UserError(
-                f"{gin_source.where(binding)}: {key} has no effect, since nothing here reads it."
-                + suggest(key, map(gin_source.key, used.values()))
-            )
+            nearest = suggest(key, map(gin_source.key, used.values()))
+            reason = idle.get(key, f"nothing here reads it.{nearest}")
+            raise UserError(f"{gin_source.where(binding)}: {key} has no effect, since {reason}")
 
 
-def _listed(names: Names) -> list[str]:
+def listed(names: Names) -> list[str]:
     single = isinstance(names, str | os.PathLike)
     return [str(name) for name in ([names] if single else names or [])]  # type: ignore[union-attr]
 
@@ -137,9 +141,8 @@ def _conform(binding: Statement) -> None:
     value = gin.query_parameter(key)
     while isinstance(value, gin.config.ConfigurableReference):
         if value.configurable.selector != "gin.macro":
-            if value.evaluate:
-                return  # What the call gives is known only when it is made.
-            value = value.scoped_configurable_fn
+            function = value.scoped_configurable_fn
+            value = settings.Call(value.configurable.wrapped) if value.evaluate else function
             break
         try:
             value = gin.query_parameter(repr(value))
@@ -149,5 +152,5 @@ def _conform(binding: Statement) -> None:
         conformed = settings.conform(value, parameters[binding.arg_name].annotation)
     except settings.MismatchError as expected:
         raise UserError(f"{where}: {key} must be {expected}, not {binding.value!r}.") from None
-    if conformed is not value:
+    if type(conformed) in (int, float, tuple):
         gin.bind_parameter(key, conformed)

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,17 +18,25 @@ class DamagedFileError(UserError):
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Writes beside `path`, syncs and renames, so that readers see the old file or the new."""
-    unfinished = path.with_name(path.name + UNFINISHED_SUFFIX)
+def durably_open(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    """Syncs what was written, and explains a failure such as a full disk."""
     try:
-        with unfinished.open("wb") as file:
+        with path.open(mode) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(path)
     except OSError as error:
         raise TrainingError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Writes beside `path` and renames, so that readers see the old file or the new."""
+    unfinished = path.with_name(path.name + UNFINISHED_SUFFIX)
+    try:
+        with durably_open(unfinished, "wb") as file:
+            yield file
+        unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
 
@@ -50,7 +58,7 @@ def write_text(path: Path, text: str) -> None:
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, **arrays)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +33,8 @@ class MetricsLog:
 
     def write(self) -> None:
         columns = dict.fromkeys([*_LEADING_METRICS, *(name for row in self.rows for name in row)])
-        text = io.StringIO()
-        writer = csv.DictWriter(text, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(self.rows)
-        files.write_text(self._file, text.getvalue())
+        table = [columns, *([row.get(name) for name in columns] for row in self.rows)]
+        files.write_text(self._file, _as_csv(table))
 
     def state(self) -> state.Tree:
         return state.attributes(self, "rows")
@@ -55,14 +52,18 @@ class EpisodeLog:
         self._waiting.append((phase, steps, round(seconds, 3), episode.score, episode.length))
 
     def write(self) -> None:
-        with self._file.open("a", newline="", encoding="utf-8") as file:
+        with files.durably_open(self._file, "ab") as file:
             kept = min(self._length, file.tell())
             file.truncate(kept)
             header = [] if kept else [_EPISODE_COLUMNS]
-            csv.writer(file, lineterminator="\n").writerows([*header, *self._waiting])
-            file.flush()
-            os.fsync(file.fileno())
+            file.write(_as_csv([*header, *self._waiting]).encode())
         self._length, self._waiting = self._file.stat().st_size, []
 
     def state(self) -> state.Tree:
         return state.attributes(self, "_length")
+
+
+def _as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()

@@ -89,12 +89,28 @@ class Run:
             **state.attributes(self, "_best_score", "_steps"),
         }
 
+    def begin(self) -> None:
+        """Starts the environments, and goes to the last checkpoint if there is one."""
+        stream = seeds.Stream.TRAINING
+        self._environments.start(seeds.generator(self._runner.seed, stream), stream)
+        self._checkpointer = Checkpointer(self._folder.checkpoints, self.state())
+        if self._checkpointer.restore(warn=progress.say):
+            self._publish()
+            if not self.is_complete():
+                self._resume_episodes()
+        elif self._folder.has_progress():
+            raise UserError(
+                f"{self._folder.checkpoints} has weights but no checkpoint to resume from. "
+                "They can still be evaluated. To start again, choose another base_dir."
+            )
+        self._episodes.write()
+
+    def is_complete(self) -> bool:
+        return len(self._metrics.rows) >= self._runner.num_iterations
+
     def complete(self, config_text: str) -> list[Row]:
-        """Resumes from the last checkpoint, if any, and runs the iterations that are left."""
-        runner, training = self._runner, seeds.Stream.TRAINING
-        self._environments.start(seeds.generator(runner.seed, training), training)
-        checkpointer = Checkpointer(self._folder.checkpoints, self.state())
-        self._resume(checkpointer)
+        """Runs the iterations that are left."""
+        runner = self._runner
         rows = self._metrics.rows
         self._started = time.monotonic() - (rows[-1]["seconds"] if rows else 0)
         board = TensorBoardLog(self._folder.path / "tensorboard", config_text)
@@ -106,28 +122,19 @@ class Run:
             for iteration in range(len(rows), runner.num_iterations):
                 rows.append(self._iterate(iteration, display))
                 self._episodes.write()
-                checkpointer.save(iteration)
+                self._checkpointer.save(iteration)
                 self._publish()
                 board.add(rows[-1])
                 display.report(rows[-1])
         return rows
 
-    def _resume(self, checkpointer: Checkpointer) -> None:
-        if checkpointer.restore(warn=progress.say):
-            self._publish()
-            if len(self._metrics.rows) < self._runner.num_iterations:
-                progress.say(f"Resuming at step {self._steps:,}.")
-                if strayed := self._environments.resume():
-                    progress.say(
-                        f"The environment is not deterministic: {strayed} of its copies did not "
-                        "repeat their episode, and start a new one."
-                    )
-        elif self._folder.has_progress():
-            raise UserError(
-                f"{self._folder.checkpoints} has weights but no checkpoint to resume from. "
-                "They can still be evaluated. To start again, choose another base_dir."
+    def _resume_episodes(self) -> None:
+        progress.say(f"Resuming at step {self._steps:,}.")
+        if strayed := self._environments.resume():
+            progress.say(
+                f"The environment is not deterministic: {strayed} of its copies did not repeat "
+                "their episode, and start a new one."
             )
-        self._episodes.write()
 
     def _iterate(self, iteration: int, display: progress.TrainingProgress) -> Row:
         steps_before, started = self._steps, time.perf_counter()

@@ -36,6 +36,6 @@ def opened(
         limit = evaluation.step_limit(runner.max_steps_per_episode)
         with runner.test_environments(num_envs, limit) as environments:
             agent = runner.agent(environments.spec, runner.seed)
-            config.check_all_used(statements)
+            config.check_all_used(statements, agent.idle_bindings())
             folder.load_weights(evaluation.checkpoint, agent.weights())
             yield SavedAgent(agent, environments, runner, evaluation)

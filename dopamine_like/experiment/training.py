@@ -8,9 +8,9 @@ from typing import Any
 import gin
 
 import dopamine_like
-from dopamine_like import backend
+from dopamine_like import backend, catalogue
 from dopamine_like.backend import compute, hardware
-from dopamine_like.environments import names
+from dopamine_like.environments import minatar, names
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import config, gin_source, progress
 from dopamine_like.experiment.gin_source import Statement
@@ -25,7 +25,6 @@ _MAY_CHANGE = (
     "Runner.evaluation_steps",
     "Runner.evaluation_flicker",
     "Evaluation.",
-    "ReplayMemory.on_host",
 )
 _RECORDED_PACKAGES = ("keras", "ale_py", "gymnasium", "numpy")
 
@@ -55,8 +54,7 @@ def train(
     overrides = config.bindings(gin_bindings) + config.arguments(
         env=("Runner.environment", env), seed=("Runner.seed", seed)
     )
-    statements = config.files(gin_files) or _implied_config(folder, overrides, trust_code)
-    statements += overrides
+    statements = _chosen_config(folder, config.listed(gin_files), overrides, trust_code) + overrides
     if "Runner.environment" not in gin_source.values(statements):
         raise UserError("Say what to train on, with --env=Pong or --env=CartPole-v1, for example.")
     with config.in_force(statements), contextlib.ExitStack() as cleanup:
@@ -64,31 +62,42 @@ def train(
             cleanup.enter_context(folder.locked())
         run, runner = _build(folder, cleanup)
         info = _info(run, runner)
-        config.check_all_used(statements)
-        config_text = config.operative_text()
+        config.check_all_used(statements, run.agent.idle_bindings())
+        config_text = config.operative_text(without=run.agent.idle_bindings())
         cleanup.enter_context(folder.locked())
-        if folder.has_progress():
+        if resuming := folder.has_progress():
             _check_same_experiment(folder, config_text)
-        folder.describe(config_text, info)
+        else:
+            folder.describe(config_text, info)
         progress.say(
             f"Training on {runner.environment} with {backend.NAME} on {info['device']}, in "
             f"{info['precision']}. Memory: {run.trainer.memory_bytes / 1e9:.2f} GB for replay, "
             f"{hardware.resident_memory() / 1e9:.2f} GB in this process now."
         )
+        run.begin()
+        if resuming and not run.is_complete():
+            if (versions := folder.info()["versions"]) != info["versions"]:
+                progress.say(f"It was saved under other versions, so it may not repeat: {versions}")
+            folder.describe(config_text, info)
         return run.complete(config_text)
 
 
-def _implied_config(
-    folder: RunFolder, overrides: list[Statement], trust_code: bool
+def _chosen_config(
+    folder: RunFolder, given: list[str], overrides: list[Statement], trust_code: bool
 ) -> list[Statement]:
+    """Returns the given files, or fills in for them. Switches and domains alone need a preset."""
     environment = gin_source.values(overrides).get("Runner.environment")
-    if folder.has_progress() or (environment is None and folder.config_file.exists()):
+    if not given and (folder.has_progress() or (not environment and folder.config_file.exists())):
         return config.not_users(folder.saved_config(trust_code))
-    if environment is None:
-        return []
-    preset = ["nature_dqn"] if names.atari_game(str(environment)) else ["nature_dqn", "for_classic"]
-    progress.say(f"Using {' '.join(f'--gin_files={name}' for name in preset)}.")
-    return config.files(preset)
+    kinds = {catalogue.kind(name) if name in catalogue.configs() else "own" for name in given}
+    if kinds - {"switch", "domain"} or not environment:
+        return config.files(given)
+    chosen = ["nature_dqn", *given]
+    if "domain" not in kinds and not names.atari_game(str(environment)):
+        is_minatar = str(environment).startswith(minatar.NAMESPACE)
+        chosen.append("for_minatar" if is_minatar else "for_classic")
+    progress.say(f"Using {' '.join(f'--gin_files={name}' for name in chosen)}.")
+    return config.files(chosen)
 
 
 def _build(folder: RunFolder, cleanup: contextlib.ExitStack) -> tuple[Run, Runner]:

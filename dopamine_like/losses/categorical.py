@@ -48,7 +48,9 @@ class Categorical(Returns):
         below = ops.minimum(ops.floor(places), self.num_atoms - 2.0)
         above_share = masses * (places - below)
         count = masses.shape[0] * self.num_atoms
-        slots = ops.cast(below, "int32") + np.arange(0, count, self.num_atoms, np.int32)[:, None]
+        slots = (
+            ops.cast(below, "int32") + np.arange(0, count, self.num_atoms, dtype=np.int32)[:, None]
+        )
         projected = ops.segment_sum(
             ops.ravel(ops.stack([masses - above_share, above_share])),
             ops.ravel(ops.stack([slots, slots + 1])),
