@@ -16,6 +16,7 @@ from dopamine_like.errors import TrainingError
 from dopamine_like.experiment import snapshots
 from dopamine_like.interfaces import Spec
 from dopamine_like.networks.q_network import QNetwork
+from dopamine_like.replay.block import Block
 
 LEARNING = [
     "Runner.num_iterations = 1",
@@ -128,6 +129,22 @@ def test_the_target_is_the_online_network_as_it_was_at_the_last_copy():
     assert acting == online
     assert len(set(online)) == 35 - 8 + 1
     assert list(target) == [online[0]] * 9 + [online[9]] * 10 + [online[19]] * 10 + [online[29]] * 6
+
+
+def test_the_norm_clip_is_over_all_variables_together():
+    spec, descent = Spec((1,), "float32", 2), keras.optimizers.SGD(1.0)
+    agent = DQNAgent(spec, 0, optimizer=descent, stack_size=1, max_gradient_norm=0.01)
+    with configured("ReplayMemory.capacity = 8"):
+        memory = agent.new_memory(1)
+    block = Block.empty(3, 1, spec)
+    block.frame[:] = block.reward[:] = 5
+    memory.add(block)
+    before = snapshots.take(agent.weights())
+    agent.new_learner(memory, 1).learn(1, step=0)
+    moves = [
+        (after - before[name]).ravel() for name, after in snapshots.take(agent.weights()).items()
+    ]
+    assert np.linalg.norm(np.concatenate(moves)) == pytest.approx(0.01, rel=1e-3)
 
 
 def test_the_actor_has_the_weights_of_the_block_before_last():

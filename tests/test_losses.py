@@ -102,7 +102,8 @@ def test_the_categorical_loss_is_finite_for_extreme_logits_and_its_priority_is_c
 
 
 def test_a_categorical_value_is_the_mean_and_an_empty_support_is_refused():
-    assert Categorical(3, 0, 4).q_values(array(np.log([0.5, 0.25, 0.25]))) == pytest.approx(1.5)
+    mean = Categorical(3, 0, 4).q_values(array(np.log([0.5, 0.25, 0.25])))
+    assert float(mean) == pytest.approx(1.5)
     with pytest.raises(UserError, match="vmin"):
         Categorical(3, 1, 1)
 

@@ -34,11 +34,3 @@ def test_adam_has_rainbows_epsilon_before_the_bias_correction():
     root = np.sqrt(0.001)
     step = 6.25e-5 * root * 1e-4 / (root * 1e-4 + 1.5e-4)
     assert descend(optimizers.adam(), np.array([[1e-4]])) == pytest.approx([-step], rel=1e-4)
-
-
-def test_the_norm_clip_is_over_all_variables_together():
-    weights = [keras.Variable(np.zeros(1, np.float32)) for _ in range(2)]
-    # With so large an epsilon, this is plain gradient descent.
-    optimizer = optimizers.rmsprop(1e6, epsilon=1e12, global_clipnorm=1.0)
-    optimizer.apply([keras.ops.convert_to_tensor([g]) for g in (3.0, 4.0)], weights)
-    assert [w.numpy()[0] for w in weights] == pytest.approx([-0.6, -0.8])

@@ -75,7 +75,7 @@ def test_every_pair_of_switches_trains(train, switches):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("chosen", itertools.product((0, 1), repeat=7), ids=str)
+@pytest.mark.parametrize("chosen", list(itertools.product((0, 1), repeat=7)), ids=str)
 def test_every_combination_trains(train, chosen):
     check_all_weights_learn(train, itertools.compress(SWITCHES, chosen))
 
@@ -163,4 +163,4 @@ def test_sequential_updates_stop_if_no_episode_start_is_left_in_replay(train):
 def test_a_preset_loads_and_names_a_published_agent_that_exists(preset):
     with configured(gin_files=[preset]):
         agent = gin_source.values(config.files(preset))["Evaluation.published"]
-    assert len(published.to_compare("pong", "noop", agent)) == (3 if agent else 2)
+    assert len(published.to_compare("beam_rider", "noop", agent)) == (3 if agent else 2)

@@ -47,6 +47,7 @@ class DQNAgent:
         update_horizon: Steps of real reward before the bootstrap: the n of n-step returns.
         double_dqn: The online network chooses the bootstrap action, and the target values it.
         error_clip: Bound on the TD error in the gradient. None leaves the error whole.
+        max_gradient_norm: Bound on the length of all gradients together.
         replay: False makes each update on the newest transition alone.
         min_replay_history: Steps before the first update.
         epsilon_decay_period: Steps after those over which epsilon falls to `epsilon_train`.
@@ -62,6 +63,7 @@ class DQNAgent:
     stack_size: PositiveCount = 4
     gamma: Fraction = 0.99
     error_clip: Positive | None = 1.0
+    max_gradient_norm: Positive | None = None
 
     update_horizon: PositiveCount = 1
     double_dqn: bool = False
@@ -166,7 +168,7 @@ class DQNAgent:
         objective = self.new_objective((memory.batch_size, memory.window.steps))
         optimizer = self.optimizer or optimizers.rmsprop()
         rng = seeds.generator(self.seed, seeds.Stream.REPLAY)
-        return Learner(objective, optimizer, memory, updates_per_call, rng)
+        return Learner(objective, optimizer, self.max_gradient_norm, memory, updates_per_call, rng)
 
     def _refuse_meaningless_switches(self) -> None:
         no_replay = "DQNAgent.replay = False (without_replay)"

@@ -23,11 +23,13 @@ class Learner:
         self,
         objective: Objective,
         optimizer: keras.optimizers.Optimizer,
+        max_gradient_norm: float | None,
         replay: ReplayMemory,
         updates_per_call: int,
         rng: np.random.Generator,
     ) -> None:
         self._objective, self._optimizer = objective, optimizer
+        self._max_gradient_norm = max_gradient_norm
         self._replay, self._rng = replay, rng
         online, target = self._online, self._target = objective.online, objective.target
         # Across two devices, priorities can be revised only between calls.
@@ -36,8 +38,7 @@ class Learner:
         self._updates_per_call = updates_per_call if repeats else 1
         self._totals: dict[str, float] = {}
         self._updates_in_totals = 0
-        optimizer.build(online.trainable_variables)
-        backend.fuse_updates(optimizer, online.trainable_variables)
+        self._descend = backend.descent(optimizer, online.trainable_variables)
         self._run = self._compile_apart() if replay.on_host else self._compile_together()
         self.copy_target = (lambda: None) if target is online else target.follower_of(online)
         self.copy_target()
@@ -86,8 +87,9 @@ class Learner:
 
         variables = self._online.trainable_variables
         gradients, (priorities, scalars) = backend.gradients(evaluate, variables)
-        self._optimizer.apply(gradients)
-        return priorities, {**scalars, "gradient_norm": backend.global_norm(gradients)}
+        norm, limit = backend.global_norm(gradients), self._max_gradient_norm
+        self._descend(gradients, 1.0 if limit is None else limit / keras.ops.maximum(norm, limit))
+        return priorities, {**scalars, "gradient_norm": norm}
 
     def _compile_together(self) -> Callable[..., Scalars]:
         replay = self._replay

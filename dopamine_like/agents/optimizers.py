@@ -30,7 +30,6 @@ def rmsprop(
     centered: bool = True,
     momentum: Decay = 0.0,
     initial_mean_square: NonNegative = 0.0,
-    global_clipnorm: Positive | None = None,
 ) -> keras.optimizers.Optimizer:
     """RMSProp with epsilon inside the square root. The defaults are Nature DQN's.
 
@@ -43,7 +42,6 @@ def rmsprop(
         epsilon=epsilon,
         centered=centered,
         momentum=momentum,
-        global_clipnorm=global_clipnorm,
     )
 
 
@@ -53,12 +51,9 @@ def adam(
     epsilon: Positive = 1.5e-4,
     beta_1: Decay = 0.9,
     beta_2: Decay = 0.999,
-    global_clipnorm: Positive | None = None,
 ) -> keras.optimizers.Optimizer:
     """Adam with epsilon added before the bias correction. The defaults are Rainbow's."""
-    return keras.optimizers.Adam(
-        learning_rate, beta_1, beta_2, epsilon, global_clipnorm=global_clipnorm
-    )
+    return keras.optimizers.Adam(learning_rate, beta_1, beta_2, epsilon)
 
 
 @gin.configurable("Adadelta")
@@ -66,7 +61,6 @@ def adadelta(
     learning_rate: NonNegative = 0.1,
     decay: Decay = 0.95,
     epsilon: Positive = 1e-8,
-    global_clipnorm: Positive | None = None,
 ) -> keras.optimizers.Optimizer:
     """Adadelta. The rate and the decay are DRQN's."""
-    return keras.optimizers.Adadelta(learning_rate, decay, epsilon, global_clipnorm=global_clipnorm)
+    return keras.optimizers.Adadelta(learning_rate, decay, epsilon)

@@ -7,8 +7,8 @@ that Keras does not have, and `on_tensorflow` and `on_jax` each provide all of t
   takes and gives trees of NumPy arrays. It may read the variables in `reads` and change those in
   `writes`, and no others.
 - `fuse(function)`: marks elementwise work, within a compiled function, to run as one kernel.
-  `fuse_updates(optimizer, variables)` does so for an optimizer's work on each variable.
 - `gradients(function, variables)`: for `function() -> (loss, extras)`, gives (gradients, extras).
+- `descent(optimizer, variables)`: a function that applies `(gradients, scale)`, scaled, fused.
 - `global_norm(arrays)`: their joint Euclidean length, in one pass over them.
 - `repeat(function, inputs)`: calls `function` on each slice of `inputs` in turn and stacks the
   results. `repeats_well(convolutional)` says whether that beats one compiled call per slice.
@@ -26,8 +26,8 @@ _chosen = importlib.import_module(f"{__name__}.on_{NAME}")
 
 accelerator = _chosen.accelerator
 compile_function = _chosen.compile_function
+descent = _chosen.descent
 fuse = _chosen.fuse
-fuse_updates = _chosen.fuse_updates
 global_norm = _chosen.global_norm
 gradients = _chosen.gradients
 read_rows = _chosen.read_rows

@@ -99,8 +99,11 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def fuse_updates(optimizer: keras.optimizers.Optimizer, variables: Variables) -> None:
-    """XLA does so unasked."""
+def descent(
+    optimizer: keras.optimizers.Optimizer, variables: Variables
+) -> Callable[[Sequence[Any], Any], None]:
+    optimizer.build(variables)
+    return lambda gradients, scale: optimizer.apply([gradient * scale for gradient in gradients])
 
 
 def gradients(

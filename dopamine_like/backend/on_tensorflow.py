@@ -90,19 +90,25 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(function, jit_compile=True, autograph=False)
 
 
-def fuse_updates(
+def descent(
     optimizer: keras.optimizers.Optimizer, variables: Sequence[keras.Variable]
-) -> None:
+) -> Callable[[Sequence[Any], Any], None]:
     """One kernel per variable lets the last layer's update overlap the first layers' gradients."""
+    optimizer.build(variables)
     update_step = optimizer.update_step
 
     def fused_for(variable: tf.Variable) -> Callable[..., None]:
-        return fuse(lambda gradient, rate: update_step(gradient, variable, rate))
+        return fuse(lambda gradient, scale, rate: update_step(gradient * scale, variable, rate))
 
     fused = {id(variable.value): fused_for(variable.value) for variable in variables}
-    optimizer.update_step = lambda gradient, variable, rate: fused[id(variable)](
-        gradient, tf.convert_to_tensor(rate)
-    )
+
+    def descend(gradients: Sequence[Any], scale: Any) -> None:
+        optimizer.update_step = lambda gradient, variable, rate: fused[id(variable)](
+            gradient, scale, tf.convert_to_tensor(rate)
+        )
+        optimizer.apply(gradients)
+
+    return descend
 
 
 def gradients(

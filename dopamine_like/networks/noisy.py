@@ -7,7 +7,6 @@ import keras
 import numpy as np
 from keras import ops
 
-from dopamine_like import backend
 from dopamine_like.networks import initializers
 
 _TRUNCATION = 2  # Standard deviations, as in DQN Zoo.
@@ -23,10 +22,6 @@ def draw_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     return np.copysign(np.sqrt(np.abs(noise)), noise).reshape(shape)
 
 
-def _perturb(mean: Any, scale: Any, rows: Any, columns: Any) -> Any:
-    return mean + scale * (rows[:, None] * columns)
-
-
 class NoisyDense(keras.layers.Layer):
     """A dense layer that takes its noise [1, inputs + units] as a second argument.
 
@@ -36,30 +31,26 @@ class NoisyDense(keras.layers.Layer):
     def __init__(
         self, units: int, activation: str | None, sigma: float, mean_bias: bool, **rest: Any
     ) -> None:
-        super().__init__(autocast=False, **rest)
+        super().__init__(**rest)
         self.units, self.sigma, self.mean_bias = units, sigma, mean_bias
         self.activation = keras.activations.get(activation)
-        self._perturb = backend.fuse(_perturb)
 
     def build(self, x_shape: tuple[int, ...]) -> None:
         fan_in = x_shape[-1]
         kernel, bias = initializers.for_layer("fan_in_uniform", "dense", fan_in)
         scale = keras.initializers.Constant(self.sigma / math.sqrt(fan_in))
-        self.kernel = self.add_weight((fan_in, self.units), kernel, autocast=False)
-        self.kernel_scale = self.add_weight((fan_in, self.units), scale, autocast=False)
-        self.bias_scale = self.add_weight((self.units,), scale, autocast=False)
-        self.bias = self.add_weight((self.units,), bias, autocast=False) if self.mean_bias else None
+        self.kernel = self.add_weight((fan_in, self.units), kernel)
+        self.kernel_scale = self.add_weight((fan_in, self.units), scale)
+        self.bias_scale = self.add_weight((self.units,), scale)
+        self.bias = self.add_weight((self.units,), bias) if self.mean_bias else None
 
     def compute_output_shape(self, x_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*x_shape[:-1], self.units)
 
     def call(self, x: Any, noise: Any) -> Any:
+        noise = ops.cast(noise, x.dtype)
         rows, columns = noise[0, : -self.units], noise[0, -self.units :]
-        kernel = self._perturb(
-            *map(ops.convert_to_tensor, (self.kernel.value, self.kernel_scale.value)), rows, columns
-        )
-        bias = self.bias_scale * columns
-        if self.bias is not None:
-            bias += self.bias
-        x, kernel, bias = (ops.cast(value, self.compute_dtype) for value in (x, kernel, bias))
-        return self.activation(ops.matmul(x, kernel) + bias)
+        # A second product is quicker than writing the noisy kernel out to memory.
+        noisy_part = (ops.matmul(x * rows, self.kernel_scale) + self.bias_scale) * columns
+        y = ops.matmul(x, self.kernel) + noisy_part
+        return self.activation(y if self.bias is None else y + self.bias)
