@@ -23,7 +23,7 @@ LEARNING_RATE, DECAY, RMSPROP_EPSILON = 2.5e-4, 0.95, 0.01 / 32**2
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--preset", choices=("nature_dqn", "rainbow"), default="nature_dqn")
     parser.add_argument("--game", default="pong", help="An ALE ROM name.")
-    parser.add_argument("--steps", type=int, default=3_072, help="Timed steps in each run.")
+    parser.add_argument("--steps", type=int, default=2_048, help="Timed steps in each run.")
 
 
 def arguments() -> argparse.Namespace:
