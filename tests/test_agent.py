@@ -12,6 +12,7 @@ from helpers import CLASSIC, assert_same_run, configured, started, train_tiny, w
 import dopamine_like
 from dopamine_like import backend
 from dopamine_like.agents import DQNAgent
+from dopamine_like.backend import hardware
 from dopamine_like.errors import TrainingError
 from dopamine_like.experiment import snapshots
 from dopamine_like.interfaces import Spec
@@ -194,6 +195,17 @@ def test_a_network_with_random_layers_resumes_exactly(tmp_path):
             until = f"Runner.num_iterations = {stop}"
             dopamine_like.train(tmp_path / name, "CartPole-v1", 0, CLASSIC, [*tiny, until])
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_the_replay_memory_is_given_back_when_train_returns(tmp_path):
+    before = hardware.resident_memory()
+    train_tiny(
+        tmp_path,
+        "ReplayMemory.capacity = 1e6",
+        "conv_torso.convolutions = ((4, 6, 6),)",
+        env="toy_envs:Quadrants",
+    )
+    assert hardware.resident_memory() - before < 0.5 * 36 * 36 * 1e6
 
 
 def test_a_loss_that_overflows_stops_the_run_before_any_checkpoint(tmp_path):

@@ -4,9 +4,11 @@ import collections
 import io
 import statistics
 import sys
+from typing import Any
 
 import tqdm
 
+from dopamine_like.backend import hardware
 from dopamine_like.experiment.logs import Row
 
 _RECENT_EPISODES = 20
@@ -15,6 +17,16 @@ _SECONDS_BETWEEN_DRAWS, _SECONDS_BETWEEN_LINES = 0.5, 30
 
 def say(message: str) -> None:
     tqdm.tqdm.write(message, file=sys.stderr)
+
+
+def announce(environment: str, info: dict[str, Any], replay_bytes: int) -> None:
+    replay, resident = (
+        tqdm.tqdm.format_sizeof(size, "B") for size in (replay_bytes, hardware.resident_memory())
+    )
+    say(
+        f"Training on {environment} with {info['backend']} on {info['device']}, in "
+        f"{info['precision']}. Memory: {replay} for replay; the whole process holds {resident}."
+    )
 
 
 class Bar(tqdm.tqdm):

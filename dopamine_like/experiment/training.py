@@ -1,6 +1,7 @@
 """`train`: from a command to a run under way."""
 
 import contextlib
+import gc
 import importlib
 import os
 from typing import Any
@@ -9,7 +10,7 @@ import gin
 
 import dopamine_like
 from dopamine_like import backend, catalogue
-from dopamine_like.backend import compute, hardware
+from dopamine_like.backend import compute
 from dopamine_like.environments import minatar, names
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import config, gin_source, progress
@@ -57,23 +58,26 @@ def train(
     statements = _chosen_config(folder, config.listed(gin_files), overrides, trust_code) + overrides
     if "Runner.environment" not in gin_source.values(statements):
         raise UserError("Say what to train on, with --env=Pong or --env=CartPole-v1, for example.")
-    with config.in_force(statements), contextlib.ExitStack() as cleanup:
+    with config.in_force(statements):
+        rows = _train(folder, statements)
+    gc.collect()  # Compiled functions hold the replay memory in reference cycles.
+    return rows
+
+
+def _train(folder: RunFolder, statements: list[Statement]) -> list[Row]:
+    with contextlib.ExitStack() as cleanup:
         if folder.path.exists():  # A second trainer is refused before it allocates a replay.
             cleanup.enter_context(folder.locked())
         run, runner = _build(folder, cleanup)
-        info = _info(run, runner)
-        config.check_all_used(statements, run.agent.idle_bindings())
-        config_text = config.operative_text(without=run.agent.idle_bindings())
+        info, idle = _info(run, runner), run.agent.idle_bindings()
+        config.check_all_used(statements, idle)
+        config_text = config.operative_text(without=idle)
         cleanup.enter_context(folder.locked())
         if resuming := folder.has_progress():
             _check_same_experiment(folder, config_text)
         else:
             folder.describe(config_text, info)
-        progress.say(
-            f"Training on {runner.environment} with {backend.NAME} on {info['device']}, in "
-            f"{info['precision']}. Memory: {run.trainer.memory_bytes / 1e9:.2f} GB for replay, "
-            f"{hardware.resident_memory() / 1e9:.2f} GB in this process now."
-        )
+        progress.announce(runner.environment, info, run.trainer.memory_bytes)
         run.begin()
         if resuming and not run.is_complete():
             if (versions := folder.info()["versions"]) != info["versions"]:
