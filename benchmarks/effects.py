@@ -114,7 +114,7 @@ def distance_from_two_peaks(preset: str, seed: int) -> float:
         saved_agent.opened(folder, [], trust_code=True) as saved,
     ):
         agent: Any = saved.agent
-    draw = {"quantiles": QUANTILE_GRID[None]} if preset == "iqn" else {}
+    draw = {"quantiles": keras.ops.array(QUANTILE_GRID[None])} if preset == "iqn" else {}
     features = agent.online.features(np.array([[[1, 0]]], np.float32))
     outputs = np.array(agent.online.outputs(features, draw))[0, 0]
     if isinstance(agent.returns, Categorical):

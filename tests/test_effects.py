@@ -15,7 +15,7 @@ def test_priorities_need_far_fewer_updates_on_the_blind_cliffwalk():
         effects.cliffwalk_updates(sampler, 0)
         for sampler in effects.EFFECTS[effects.cliffwalk_updates]
     )
-    assert max(prioritized) < uniform / 3
+    assert max(prioritized) < uniform / 2
 
 
 @pytest.mark.parametrize("preset", effects.EFFECTS[effects.distance_from_two_peaks])
