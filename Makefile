@@ -12,8 +12,9 @@ test: lint
 	KERAS_BACKEND=tensorflow $(BIN)/pytest -n 2
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 $(ON_BOTH_BACKENDS)
 
+# These spend their time compiling, so XLA is told not to optimise.
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -n 2 -m slow
+	XLA_FLAGS=--xla_backend_optimization_level=0 $(BIN)/pytest -n 2 -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ WITHOUT_TENSORFLOW = [
 ]
 
 
-@pytest.mark.parametrize("preset", ["nature_dqn", "rainbow"])
+@pytest.mark.parametrize("preset", ["nature_dqn", pytest.param("rainbow", marks=pytest.mark.slow)])
 def test_one_update_is_the_same_on_both_backends(tmp_path, preset):
     results = []
     for name in ("tensorflow", "jax"):
