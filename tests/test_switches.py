@@ -97,6 +97,15 @@ def test_agents_with_the_most_state_resume_exactly(train, gin_files, bindings):
     check_resumes_and_evaluates(train, [*gin_files, "for_classic"], *bindings)
 
 
+@pytest.mark.parametrize(
+    "gin_files", [["iqn", "with_noisy", "with_dueling"], ["rainbow", "with_recurrent"]]
+)
+def test_every_kind_of_layer_trains_in_bfloat16(train, gin_files):
+    bindings = ["conv_torso.convolutions = ((4, 6, 6),)", "QNetwork.torso_gradient_scale = 0.5"]
+    folder = train(gin_files, *bindings, "Compute.precision = 'bfloat16'", env="toy_envs:Quadrants")
+    assert "Compute.precision = 'bfloat16'" in (folder / "config.gin").read_text()
+
+
 def test_rainbow_resumes_exactly_on_minatar(train):
     check_resumes_and_evaluates(train, ["rainbow", "for_minatar"], env="MinAtar/Breakout-v0")
 

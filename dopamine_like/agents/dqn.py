@@ -33,7 +33,7 @@ from dopamine_like.replay.memory import ReplayMemory
 from dopamine_like.replay.prioritized import Prioritized
 from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
 
-_SPARE_ROWS_WITHOUT_REPLAY = 64
+_SPARE_ROWS = 64  # Without replay, the memory need only outlast one block.
 
 
 @gin.configurable(denylist=["spec", "seed"])
@@ -94,19 +94,20 @@ class DQNAgent:
         self.precision = image_precision if inputs.holds_pixels(self.spec) else "float32"
         self.returns = self.distribution or Expected(self.error_clip)
         self.online = self._new_network()
-        self._online_values = ActionValues(
-            self.online, self.returns
-        )  # Compiled once for all tests.
+        # Shared by all policies, so that it is compiled once and not for each evaluation.
+        self._online_values = ActionValues(self.online, self.returns)
 
     def idle_bindings(self) -> dict[str, str]:
-        reasons = {
-            "DQNAgent.error_clip": self.distribution and "the distribution has a loss of its own.",
-            "DQNAgent.epsilon_train": self._explores_by_noise()
-            and "the noise explores. DQNAgent.epsilon_with_noise = True adds epsilon.",
-            "QNetwork.hidden_units": self.recurrence and "Recurrence.units takes its place.",
-            "QNetwork.noise_sigma": not self.online.is_noisy and "QNetwork.noisy is off.",
-        }
-        return {name: reason for name, reason in reasons.items() if isinstance(reason, str)}
+        idle = {}
+        if self.distribution:
+            idle["DQNAgent.error_clip"] = "the distribution has a loss of its own."
+        if self.recurrence:
+            idle["QNetwork.hidden_units"] = "Recurrence.units takes its place."
+        if not self.online.is_noisy:
+            idle["QNetwork.noise_sigma"] = "QNetwork.noisy is off."
+        if self._explores_by_noise():
+            idle["DQNAgent.epsilon_train"] = "noise explores. See DQNAgent.epsilon_with_noise."
+        return idle
 
     def weights(self) -> state.Tree:
         return state.numbered(self.online.weights)
@@ -142,9 +143,7 @@ class DQNAgent:
         sampler = self.prioritization or samplers.Sampler()
         sizes: dict[str, Any] = {}  # Those that override the bindings.
         if not self.replay:
-            capacity = (
-                window.behind + window.ahead + self.update_period + _SPARE_ROWS_WITHOUT_REPLAY
-            )
+            capacity = window.behind + window.ahead + self.update_period + _SPARE_ROWS
             sampler, sizes = samplers.Newest(), {"capacity": capacity, "batch_size": 1}
         if recurrence := self.recurrence:
             window = window._replace(length=recurrence.unroll_length, burn_in=recurrence.burn_in)
@@ -174,12 +173,12 @@ class DQNAgent:
         no_replay = "DQNAgent.replay = False (without_replay)"
         no_target = "DQNAgent.target_network = False (without_target)"
         prioritized = "DQNAgent.prioritization (with_prioritized)"
+        recurrent = "DQNAgent.recurrence (with_recurrent)"
+        double = "DQNAgent.double_dqn (with_double)"
         clashes = {
             (no_replay, prioritized): not self.replay and self.prioritization,
-            (no_replay, "DQNAgent.recurrence (with_recurrent)"): not self.replay
-            and self.recurrence,
-            (no_target, "DQNAgent.double_dqn (with_double)"): not self.target_network
-            and self.double_dqn,
+            (no_replay, recurrent): not self.replay and self.recurrence,
+            (no_target, double): not self.target_network and self.double_dqn,
             ("Recurrence.sequential", prioritized): self._sequential and self.prioritization,
         }
         for (one, other), clash in clashes.items():

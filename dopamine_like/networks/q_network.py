@@ -57,9 +57,8 @@ class QNetwork:
     quantile_embedding_dim: PositiveCount = 64
 
     def __call__(self, request: Request) -> Parts:
-        if self.dueling_baseline != "mean" and not (
-            self.dueling and request.outputs_per_action == 1
-        ):
+        duels_on_scalars = self.dueling and request.outputs_per_action == 1
+        if self.dueling_baseline != "mean" and not duels_on_scalars:
             raise UserError(
                 f"QNetwork.dueling_baseline = {self.dueling_baseline!r} needs QNetwork.dueling, "
                 "and has no meaning with DQNAgent.distribution."
@@ -71,9 +70,8 @@ class QNetwork:
         if not request.recurrent_units:
             return Parts(torso, None, *self._head(request, layers, width, self.hidden_units))
         core = LSTMCore(width, request.recurrent_units, self.initializer)
-        return Parts(
-            torso, core, *self._head(request, Layers(self.initializer, "float32"), core.units, 0)
-        )
+        layers = Layers(self.initializer, "float32")
+        return Parts(torso, core, *self._head(request, layers, core.units, hidden_units=0))
 
     def _head(
         self, request: Request, layers: Layers, width: int, hidden_units: int
