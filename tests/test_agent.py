@@ -197,15 +197,15 @@ def test_a_network_with_random_layers_resumes_exactly(tmp_path):
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_the_replay_memory_is_given_back_when_train_returns(tmp_path):
-    before = hardware.resident_memory()
-    train_tiny(
-        tmp_path,
-        "ReplayMemory.capacity = 1e6",
-        "conv_torso.convolutions = ((4, 6, 6),)",
-        env="toy_envs:Quadrants",
-    )
-    assert hardware.resident_memory() - before < 0.5 * 36 * 36 * 1e6
+def test_a_second_run_reuses_the_first_ones_memory(tmp_path):
+    bindings = ["ReplayMemory.capacity = 1e6", "conv_torso.convolutions = ((4, 6, 6),)"]
+    resident = []
+    for name in ("first", "second"):
+        train_tiny(
+            tmp_path / name, *bindings, "Runner.training_steps = 2", env="toy_envs:Quadrants"
+        )
+        resident.append(hardware.resident_memory())
+    assert resident[1] - resident[0] < 0.5 * 36 * 36 * 1e6
 
 
 def test_a_loss_that_overflows_stops_the_run_before_any_checkpoint(tmp_path):

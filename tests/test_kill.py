@@ -23,7 +23,14 @@ CASES = {
 
 
 def start(command):
-    return subprocess.Popen(command, env=child_environment(), stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command,
+        env=child_environment(),
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def wait_for(process, words):
