@@ -2,7 +2,7 @@ import gin
 import hypothesis
 import pytest
 
-import dopamine_like.experiment  # noqa: F401  Sets the backend up before a test imports Keras.
+import dopamine_like.backend  # noqa: F401  Sets the backend up before a test imports Keras.
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30)
 hypothesis.settings.load_profile("seeded")

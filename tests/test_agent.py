@@ -10,9 +10,8 @@ import toy_envs
 from helpers import CLASSIC, assert_same_run, configured, started, train_tiny, weights
 
 import dopamine_like
-from dopamine_like import backend
+from dopamine_like import backend, hardware
 from dopamine_like.agents import DQNAgent
-from dopamine_like.backend import hardware
 from dopamine_like.errors import TrainingError
 from dopamine_like.experiment import snapshots
 from dopamine_like.interfaces import Spec

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from helpers import configured
 
+from dopamine_like import hardware
 from dopamine_like.agents import DQNAgent
-from dopamine_like.backend import hardware
 from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec
 from dopamine_like.networks import heads, inputs, noisy

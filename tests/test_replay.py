@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dopamine_like import backend, state
-from dopamine_like.backend import hardware
+from dopamine_like import backend, hardware, state
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import snapshots
 from dopamine_like.interfaces import Spec, Step

@@ -1,5 +1,6 @@
 """Agents. Importing this package registers them, and their parts, with Gin."""
 
+import dopamine_like.backend  # noqa: F401  First, since it imports Keras quietly.
 from dopamine_like.agents.dqn import DQNAgent
 from dopamine_like.losses.categorical import Categorical
 from dopamine_like.losses.quantile import ImplicitQuantile, Quantile

@@ -5,8 +5,7 @@ from typing import Literal
 
 import gin
 
-from dopamine_like import backend
-from dopamine_like.backend import hardware
+from dopamine_like import backend, hardware
 
 
 @gin.configurable

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 import keras
 
-from dopamine_like.backend import hardware
+from dopamine_like import hardware
 
 Variables = Sequence[keras.Variable]
 

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 from tensorflow.python.client import device_lib
 
-from dopamine_like.backend import hardware
+from dopamine_like import hardware
 
 _FIRST_GPU_WITH_BFLOAT16 = (8, 0)
 # An update has two lanes of independent work: the target network beside the online one, then

@@ -20,5 +20,20 @@ flags.DEFINE_integer(
 flags.DEFINE_enum(
     "checkpoint", None, ["best", "last"], "Weights to play (default: the preset's).", FLAGS
 )
+flags.DEFINE_string("out", None, "Where to write the result.", FLAGS)
+flags.DEFINE_list("envs", [], "Environments, or nature49, atari57 or atari100k.", FLAGS)
+flags.DEFINE_list("seeds", ["0"], "Seeds, such as 0,1,2.", FLAGS)
+flags.DEFINE_multi_string(
+    "vary", [], "Values to try, as 'DQNAgent.gamma=[0.9, 0.99]'. Repeat it for a grid.", FLAGS
+)
+flags.DEFINE_integer(
+    "workers", None, "Runs at once (default: what fits).", lower_bound=1, flag_values=FLAGS
+)
+flags.DEFINE_string("ray_address", None, "Run on the Ray cluster at this address.", FLAGS)
+flags.DEFINE_float("cpus_per_run", None, "Cores for each run.", lower_bound=0, flag_values=FLAGS)
+flags.DEFINE_float(
+    "gpus_per_run", None, "Each run's share of a GPU, on Ray.", lower_bound=0, flag_values=FLAGS
+)
+flags.DEFINE_bool("dry_run", False, "Only print each run's train command.", FLAGS)
 flags.DEFINE_bool("json", False, "Print the result as one JSON object.", FLAGS)
 flags.DEFINE_bool("trust_code", False, "Let a saved config import the modules it names.", FLAGS)

@@ -11,7 +11,8 @@ from dopamine_like.cli import evaluate, listing, train
 from dopamine_like.cli.flags import FLAGS
 from dopamine_like.errors import ExplainedError, UserError, suggest
 
-# A command's parameters are its flags, and its docstring is its help.
+# A command's parameters are its flags, its *parameter takes bare words, and its docstring is
+# its help.
 _COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "evaluate": evaluate.evaluate,
@@ -33,8 +34,8 @@ def main(arguments: list[str]) -> int:
         print(_help([name for name in _COMMANDS if name in arguments] or list(_COMMANDS)))
         return 0
     try:
-        name = _parse(arguments)
-        _COMMANDS[name](**{flag: FLAGS[flag].value for flag in _flags_of(name)})
+        name, *words = _parse(arguments)
+        _COMMANDS[name](*words, **{flag: FLAGS[flag].value for flag in _flags_of(name)})
     except ExplainedError as error:
         print(f"Error: {error.message}", file=sys.stderr)
         return error.exit_status
@@ -44,8 +45,8 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _parse(arguments: list[str]) -> str:
-    """Fills in `FLAGS` and returns the command's name."""
+def _parse(arguments: list[str]) -> list[str]:
+    """Fills in `FLAGS` and returns the command's name, then any bare words."""
     FLAGS.unparse_flags()
     try:
         _, *words = FLAGS(["dopamine-like", *arguments])
@@ -54,23 +55,29 @@ def _parse(arguments: list[str]) -> str:
     name = words[0] if words else ""
     if name not in _COMMANDS:
         raise UserError(f"Give a command: {', '.join(_COMMANDS)}.{suggest(name, _COMMANDS)}")
-    if len(words) > 1:
+    if len(words) > 1 and not _words_of(name):
         raise UserError(f"Unexpected argument {words[1]!r}. Quote any value that holds a space.")
     for flag in FLAGS:
         if FLAGS[flag].present and flag not in _flags_of(name):
             raise UserError(f"{name} takes no --{flag}.")
     if "base_dir" in _flags_of(name) and not FLAGS.base_dir:
         raise UserError(f"{name} needs --base_dir, the run's folder.")
-    return name
+    return words
 
 
 def _flags_of(name: str) -> list[str]:
-    return list(inspect.signature(_COMMANDS[name]).parameters)
+    arguments = inspect.getfullargspec(_COMMANDS[name])
+    return arguments.args + arguments.kwonlyargs
+
+
+def _words_of(name: str) -> str | None:
+    return inspect.getfullargspec(_COMMANDS[name]).varargs
 
 
 def _help(names: list[str]) -> str:
     lines = ["Usage: dopamine-like COMMAND [--FLAG=VALUE]..."]
     for name in names:
-        lines += ["", f"{name}: {inspect.getdoc(_COMMANDS[name])}"]
+        usage = f"{name} {words.upper()}..." if (words := _words_of(name)) else name
+        lines += ["", f"{usage}: {inspect.getdoc(_COMMANDS[name])}"]
         lines += [f"  --{flag:<14}{FLAGS[flag].help}" for flag in _flags_of(name)]
     return "\n".join(lines)

@@ -1,4 +1,1 @@
-"""Running experiments: configs, the Runner, evaluation, checkpoints and logs."""
-
-# First, so that Keras and TensorFlow are imported quietly before any module asks for them.
-import dopamine_like.backend  # noqa: F401
+"""Running experiments: configs, the Runner, evaluation, checkpoints, logs and sweeps."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import tqdm
 
-from dopamine_like.backend import hardware
+from dopamine_like import hardware
 from dopamine_like.experiment.logs import Row
 
 _RECENT_EPISODES = 20

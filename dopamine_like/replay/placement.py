@@ -1,7 +1,6 @@
 """Decides where a replay memory goes, before any of it is allocated."""
 
-from dopamine_like import backend
-from dopamine_like.backend import hardware
+from dopamine_like import backend, hardware
 from dopamine_like.errors import UserError
 
 # The rest of the card is left to the networks and their activations.
