@@ -11,7 +11,7 @@ import dopamine_like
 from dopamine_like import catalogue
 
 SOLVED = 475
-LEFT_OUT = ("dqn_2013", "quick_pong")
+LEFT_OUT = ("dqn_2013", "quick_pong", "linear_")
 
 
 def score(job: tuple[str, int]) -> float:
@@ -23,7 +23,9 @@ def score(job: tuple[str, int]) -> float:
 
 def main() -> None:
     presets = [
-        n for n in catalogue.configs() if catalogue.kind(n) == "preset" and n not in LEFT_OUT
+        n
+        for n in catalogue.configs()
+        if catalogue.kind(n) == "preset" and not n.startswith(LEFT_OUT)
     ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--presets", nargs="+", default=presets)

@@ -46,6 +46,7 @@ def overestimation(files: str, seed: int) -> float:
     noisy = [
         "DQNAgent.gamma = 0.9",
         "ReplayMemory.capacity = 256",
+        "DQNAgent.min_replay_history = 256",
         "DQNAgent.target_update_period = 512",
     ]
     with trained("Casino", seed, files, *briefly(12_000), *noisy) as folder:

@@ -1,14 +1,19 @@
 """The Gin files that ship with the library."""
 
+import functools
 import importlib.resources
 from pathlib import Path
 
 _FRAGMENT_KINDS = {"with_": "switch", "without_": "switch", "for_": "domain"}
 
 
+@functools.cache
+def folder() -> Path:
+    return Path(str(importlib.resources.files("dopamine_like.gin_configs"))).resolve()
+
+
 def configs() -> dict[str, Path]:
-    folder = Path(str(importlib.resources.files("dopamine_like.gin_configs"))).resolve()
-    return {path.stem: path for path in sorted(folder.glob("*.gin"))}
+    return {path.stem: path for path in sorted(folder().glob("*.gin"))}
 
 
 def kind(name: str) -> str:

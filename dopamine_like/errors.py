@@ -25,6 +25,14 @@ class TrainingError(ExplainedError, RuntimeError):
     """A run that cannot go on. Its last checkpoint is intact."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """SIGTERM or Ctrl-C stopped a run, which has saved where it was."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.message, self.exit_status = message, 128 + signal
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Returns " Did you mean ...?" with the known name nearest to `name`, if any is near."""
     nearest = difflib.get_close_matches(name, list(known), n=1)

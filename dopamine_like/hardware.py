@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import psutil
 
+from dopamine_like.errors import UserError
+
 _CONTAINER_MEMORY_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
@@ -37,6 +39,14 @@ def available_memory() -> int:
     limits = [file.read_text().strip() for file in _CONTAINER_MEMORY_LIMITS if file.exists()]
     in_container = [int(limit) - resident_memory() for limit in limits if limit != "max"]
     return min([psutil.virtual_memory().available, *in_container])
+
+
+def check_room(needed: int, what: str, mend: str) -> None:
+    """Refuses something that would not fit in memory. Call this before allocating it."""
+    if needed > (free := available_memory()):
+        raise UserError(
+            f"{what} needs {needed / 1e9:.2f} GB, and {free / 1e9:.2f} GB is free. {mend}"
+        )
 
 
 def resident_memory() -> int:

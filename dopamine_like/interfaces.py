@@ -4,20 +4,68 @@ Axis letters, here and everywhere: N environments, T time, K updates, B batch, S
 A actions.
 """
 
-from typing import NamedTuple, Protocol
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from dopamine_like.state import Tree
 
 
-class Spec(NamedTuple):
-    """What an agent must know of its environment. An observation is one frame, not a stack."""
+class Part(NamedTuple):
+    """An array within a frame."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    start: int = 0  # In bytes.
+
+    @property
+    def stop(self) -> int:
+        return self.start + math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def is_grid(self) -> bool:
+        return len(self.shape) in (2, 3)
+
+    @property
+    def is_pixels(self) -> bool:
+        return self.is_grid and self.dtype == "uint8"
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """What an agent must know of its environment. An observation is one frame, not a stack.
+
+    Attributes:
+        first_action: What the environment itself calls action 0.
+        packed: If it has any, a frame is a row of bytes that holds these arrays. So an image, a
+            vector and a mask are stored and stacked as one, each in its own type.
+        masked: A packed frame ends with a byte for each action, which is 1 if it is illegal.
+        space: The Gymnasium space of what the agent sees. Atari has none.
+        decode: Turns a frame back into a member of that space.
+        transitions: Gives the table `P` of an environment like Gymnasium's toy-text ones, or None.
+    """
 
     shape: tuple[int, ...]
     dtype: str
     num_actions: int
-    first_action: int = 0  # What the environment itself calls action 0.
+    first_action: int = 0
+    packed: tuple[Part, ...] = ()
+    masked: bool = False
+    space: Any = dataclasses.field(default=None, compare=False)
+    decode: Callable[[np.ndarray], Any] = dataclasses.field(default=np.array, compare=False)
+    transitions: Callable[[], Any] = dataclasses.field(default=lambda: None, compare=False)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return self.packed or (Part("observation", self.shape, self.dtype),)
+
+    def illegal(self, frames: Any) -> Any:
+        """Maps frames [..., bytes] to flags [..., A]. With no mask, it returns None."""
+        return frames[..., -self.num_actions :] > 0 if self.masked else None
 
 
 class Step(NamedTuple):
@@ -32,7 +80,7 @@ class Step(NamedTuple):
 class Policy(Protocol):
     """Plays N environments without learning."""
 
-    epsilon: float
+    epsilon: float | None  # None: sample from a policy that is itself random.
 
     def q_values(self, observation: np.ndarray, first: np.ndarray) -> np.ndarray:
         """Returns the values [N, A] that `act` would go by, and remembers nothing."""
@@ -41,14 +89,19 @@ class Policy(Protocol):
         """Returns actions [N]. `first` [N] marks the observations that begin an episode."""
 
 
-class Trainer(Protocol):
+@runtime_checkable
+class Worker(Protocol):
     """Plays N environments and learns. Calls alternate: `act`, then `observe`."""
-
-    memory_bytes: int
 
     def act(self, observation: np.ndarray, first: np.ndarray) -> np.ndarray: ...
 
     def observe(self, step: Step) -> None: ...
+
+
+class Trainer(Protocol):
+    """An agent's training under way. It is either a `Worker` itself or a `Team`."""
+
+    memory_bytes: int  # Of replay.
 
     def settle(self) -> None:
         """Waits for work in the background, after which weights and state are safe to read."""
@@ -62,11 +115,42 @@ class Trainer(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class Team(Protocol):
+    """A trainer whose workers each play one environment, on a thread of their own.
+
+    Its agent's class says so with `asynchronous = True`.
+    """
+
+    @property
+    def workers(self) -> Sequence[Worker]: ...
+
+
+@runtime_checkable
+class Replaying(Protocol):
+    """A trainer that has a replay memory, under "replay" in its state."""
+
+    capacity: int | None  # In steps. None if it keeps only what the next update needs.
+    warm_up: int
+
+    def warm_up_again(self) -> None:
+        """Holds updates back until an emptied replay has had its warm-up."""
+
+
+@runtime_checkable
+class Annealing(Protocol):
+    """An agent whose learning rate may fall to zero."""
+
+    learning_rate_period: int | None  # In steps.
+
+
 class Agent(Protocol):
     """A way to learn. Gin builds it as `agent(spec, seed)`, which must be cheap."""
 
     precision: str
-    epsilon_eval: float
+
+    @property
+    def epsilon_eval(self) -> float | None: ...
 
     def idle_bindings(self) -> dict[str, str]:
         """Names the bindings that its other settings leave without effect, each with why."""

@@ -58,6 +58,8 @@ def conform(value: Any, annotation: Any) -> Any:
         raise MismatchError(f"one of {', '.join(map(repr, arguments))}")
     if origin is tuple:
         return _conform_tuple(value, arguments)
+    if origin is dict and not isinstance(value, dict):
+        raise MismatchError("a dict such as {'size': 5}")
     if origin is Callable and not callable(value):
         raise MismatchError("a reference such as @name, with no brackets")
     if annotation in _PLAIN:

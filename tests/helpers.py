@@ -12,7 +12,7 @@ import numpy as np
 import dopamine_like
 from dopamine_like import catalogue, seeds
 from dopamine_like.environments.batch import Environments
-from dopamine_like.experiment import config, files
+from dopamine_like.experiment import config, files, gin_source
 
 TESTS = Path(__file__).parent
 PROGRAM = [sys.executable, "-m", "dopamine_like"]
@@ -40,6 +40,13 @@ def train_tiny(folder, *bindings, env="CartPole-v1", gin_files=CLASSIC, seed=Non
 
 def named(kind):
     return [name for name in catalogue.configs() if catalogue.kind(name) == kind]
+
+
+def presets_of(agent):
+    chosen = {
+        name: gin_source.values(config.files(name))["Runner.agent"] for name in named("preset")
+    }
+    return [name for name, reference in chosen.items() if reference.text == f"@{agent}"]
 
 
 def flags(gin_files=CLASSIC, bindings=TINY):

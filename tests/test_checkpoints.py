@@ -71,11 +71,13 @@ def test_damage_is_named_and_the_older_checkpoint_is_used(runs, half, capsys, pa
     assert [event.step for event in board.Scalars("Train/AverageReturns")] == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("lost", ["state-*", "replay/*"])
-def test_a_run_never_restarts_unasked_and_its_weights_stay_usable(half, lost):
+@pytest.mark.parametrize(
+    ("lost", "message"), [("state-*", "no checkpoint"), ("replay/*", "--refill_replay")]
+)
+def test_a_run_never_restarts_unasked_and_its_weights_stay_usable(half, lost, message):
     for file in (half / "checkpoints").glob(lost):
         file.unlink()
-    with pytest.raises(UserError, match=r"[Nn]o checkpoint"):
+    with pytest.raises(UserError, match=message):
         train_tiny(half, FOUR)
     assert len(read_csv(half / "metrics.csv")) == 2
     assert len(dopamine_like.evaluate(half, episodes=2)["returns"]) == 2
@@ -108,7 +110,7 @@ def test_a_resumed_run_keeps_its_precision(tmp_path, monkeypatch):
     pixels = {"env": "toy_envs:Quadrants"}
     small = "conv_torso.convolutions = ((4, 6, 6),)"
     train_tiny(tmp_path, small, "Compute.precision = 'float32'", **pixels)
-    monkeypatch.setattr("dopamine_like.backend.hardware.cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr("dopamine_like.hardware.cpu_has_bfloat16", lambda: True)
     train_tiny(tmp_path, small, FOUR, **pixels)
     assert "Compute.precision = 'float32'" in (tmp_path / "config.gin").read_text()
 
@@ -138,7 +140,7 @@ def test_a_leaf_that_does_not_fit_is_an_error(saved, message):
 
 def test_values_that_are_not_finite_are_never_saved(tmp_path):
     with pytest.raises(TrainingError, match="weights"):
-        Checkpointer(tmp_path, {"weights": np.float32([1, np.nan])}).save(0)
+        Checkpointer(tmp_path, {"weights": np.float32([1, np.nan])}).save()
     assert not list(tmp_path.iterdir())
 
 
@@ -154,7 +156,7 @@ def test_only_changed_chunks_are_written_and_going_back_undoes_newer_ones(tmp_pa
         for chunk in chunks:
             rows.write_chunk(chunk, np.full((1, 100), number + 1, np.uint8))
         rows.mark_changed(np.array(chunks))
-        checkpointer.save(number)
+        checkpointer.save()
     assert len(list(tmp_path.glob("replay/*"))) == 4
 
     for expected in ([1, 2, 2, 0], [1, 0, 1, 0]):

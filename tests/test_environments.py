@@ -6,6 +6,7 @@ from dopamine_like import seeds
 from dopamine_like.environments import names
 from dopamine_like.errors import TrainingError, UserError
 from dopamine_like.experiment import snapshots
+from dopamine_like.interfaces import Spec
 
 NOOP, FIRE = 0, 1
 
@@ -112,7 +113,7 @@ def test_scores_are_not_clipped():
 
 @pytest.mark.parametrize("actions", [[6], [-1], [0, 0]])
 def test_an_action_that_would_hang_the_emulator_is_refused(actions):
-    with started("pong") as environments, pytest.raises(ValueError, match="from 0 to 5"):
+    with started("pong") as environments, pytest.raises(TrainingError, match="from 0 to 5"):
         environments.step(actions)
 
 
@@ -215,7 +216,7 @@ def test_a_seed_fixes_a_minatar_game_whatever_was_played_before():
         for environments in (fresh, used):
             environments.step([0] * 50)
         np.testing.assert_equal(fresh.observation, used.observation)
-        assert fresh.spec[:3] == ((10, 10, 4), "bool", 6)
+        assert fresh.spec == Spec((10, 10, 4), "bool", 6)
 
 
 def test_an_environment_that_does_not_repeat_itself_starts_a_new_episode():

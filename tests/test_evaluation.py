@@ -10,10 +10,12 @@ import dopamine_like
 from dopamine_like import seeds
 from dopamine_like.agents import DQNAgent
 from dopamine_like.analysis import published
+from dopamine_like.environments.batch import Episode
 from dopamine_like.errors import UserError
 from dopamine_like.experiment.play import play
 from dopamine_like.experiment.protocol import Evaluation
-from dopamine_like.experiment.runner import Run, Runner
+from dopamine_like.experiment.run import Run
+from dopamine_like.experiment.runner import Runner
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +44,9 @@ def test_best_is_the_highest_evaluation_the_latest_on_a_tie_or_else_the_last(
 ):
     seen = []
 
-    def scripted(run, iteration):
+    def scripted(run, iteration, stop):
         seen.append(run.agent.online.weights[0].numpy().copy())
-        return scores[iteration]
+        return [Episode(0, score, 1) for score in scores[iteration]]
 
     monkeypatch.setattr(Run, "_evaluate", scripted)
     train_tiny(tmp_path, "Runner.num_iterations = 3")
@@ -67,7 +69,7 @@ def test_evaluation_flickers_as_training_does_unless_set_apart(binding, flicker)
     ):
         runner = Runner()
     for opened, blank in (
-        (runner.training_environments(), 1),
+        (runner.training_environments(1), 1),
         (runner.test_environments(1, 9), flicker),
     ):
         with opened as environments:

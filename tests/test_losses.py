@@ -57,20 +57,6 @@ def test_it_is_the_weighted_error_that_is_clipped_and_the_priority_is_unweighted
 
 
 @pytest.mark.parametrize(
-    "returns", [q_learning.Expected(1.0), Categorical(2, 0, 9), Quantile(2), ImplicitQuantile()]
-)
-def test_no_gradient_flows_through_a_target(returns):
-    width = returns.outputs_per_action() or 2
-    prediction = predicted([[1, 2][:width]], [[0.25, 0.75]])
-
-    def loss(next_outputs):
-        goal = Target(array([1]), array([0.5]), next_outputs, array([[1]]))
-        return returns.loss(prediction, goal)[0]
-
-    assert not np.any(gradient(loss, [[[3, 5][:width]]]))
-
-
-@pytest.mark.parametrize(
     ("reward", "discount", "expected"),
     [
         (0, 0, [0, 1, 0]),

@@ -1,3 +1,5 @@
+import dataclasses
+
 import gin
 import keras
 import numpy as np
@@ -19,7 +21,7 @@ def network(*bindings, spec=SCREEN, preset="nature_dqn", seed=0):
     with configured(*bindings, gin_files=[preset]):
         if spec is SCREEN:
             size = gin.query_parameter("AtariPreprocessing.screen_size")
-            spec = spec._replace(shape=tuple(np.broadcast_to(size, 2).tolist()))
+            spec = dataclasses.replace(spec, shape=tuple(np.broadcast_to(size, 2).tolist()))
         return DQNAgent(spec, seed).online
 
 
@@ -124,14 +126,14 @@ def test_iqn_multiplies_the_features_by_an_embedding_of_cosines_from_one_up():
 
 def test_pixels_are_scaled_and_the_stack_becomes_the_channels():
     stacks = np.random.default_rng(0).integers(256, size=(2, 4, 5, 3), dtype=np.uint8)
-    encoded = inputs.encode(stacks, Spec((5, 3), "uint8", 2), "float32")
+    [encoded] = inputs.encode(stacks, Spec((5, 3), "uint8", 2), "float32")
     np.testing.assert_allclose(encoded, stacks.transpose(0, 2, 3, 1) / 255, rtol=1e-6)
     with pytest.raises(ValueError, match="shape"):
         inputs.encode(stacks.transpose(0, 2, 3, 1), Spec((5, 3), "uint8", 2), "float32")
 
 
 def test_vectors_are_not_scaled():
-    encoded = inputs.encode(np.uint8([[[1, 200], [3, 4]]]), Spec((2,), "uint8", 2), "float32")
+    [encoded] = inputs.encode(np.uint8([[[1, 200], [3, 4]]]), Spec((2,), "uint8", 2), "float32")
     assert np.array(encoded).tolist() == [[1, 200, 3, 4]]
 
 
@@ -144,7 +146,7 @@ def test_auto_precision_is_bfloat16_only_for_pixels_on_native_hardware(
 ):
     card = hardware.Accelerator("card", 10**9, has_bfloat16=native)
     monkeypatch.setattr("dopamine_like.backend.accelerator", lambda: card)
-    torso, _, head, _ = network(spec=spec)._parts
+    torso, _, head, _ = network(spec=spec).parts
     *layers, output = [layer for layer in torso.layers + head.layers if layer.weights]
     assert {layer.compute_dtype for layer in layers} == {hidden}
     assert output.compute_dtype == "float32"

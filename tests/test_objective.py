@@ -5,7 +5,7 @@ import pytest
 from keras import tree
 
 from dopamine_like import backend
-from dopamine_like.agents import DQNAgent
+from dopamine_like.agents import Categorical, DQNAgent, Quantile
 from dopamine_like.agents.recurrence import Recurrence
 from dopamine_like.interfaces import Spec
 from dopamine_like.losses.munchausen import Munchausen
@@ -70,6 +70,17 @@ def test_the_error_and_its_semi_gradient_worked_by_hand(switches, error):
     loss, priorities, gradients = linear(**switches)(transitions([1], [1]))
     assert (loss, priorities[0]) == pytest.approx((error**2 / 2, error), abs=1e-3)
     assert gradients[0][0] == pytest.approx([0, -error], abs=1e-3)
+
+
+@pytest.mark.parametrize("returns", [None, Categorical(2, 0, 9), Quantile(2)])
+def test_no_gradient_flows_through_a_target(returns):
+    """Only the next state is not zero, so only it could give the kernel a gradient."""
+    network = {"torso": lambda x, layers: layers.flatten(x), "hidden_units": 0}
+    agent = agent_with(network, distribution=returns, target_network=False)
+    batch = transitions([1], [1])
+    batch = batch._replace(states=batch.states._replace(state=0 * batch.states.state))
+    kernel, bias = compiled(agent.new_objective((1, 1)))(batch)[2]
+    assert (kernel.any(), bias.any()) == (False, True)
 
 
 def test_importance_weighs_each_loss_and_no_priority():

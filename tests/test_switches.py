@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import TINY, assert_same_run, configured, named, weights
+from helpers import TINY, assert_same_run, configured, named, presets_of, weights
 
 import dopamine_like
 from dopamine_like.agents import DQNAgent
@@ -112,7 +112,7 @@ def test_rainbow_resumes_exactly_on_minatar(train):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("env", "domain"), [("Pong", []), ("CartPole-v1", ["for_classic"])])
-@pytest.mark.parametrize("preset", named("preset"))
+@pytest.mark.parametrize("preset", presets_of("DQNAgent"))
 def test_every_preset_trains_evaluates_and_resumes_exactly(train, preset, env, domain):
     check_resumes_and_evaluates(train, [preset, *domain], env=env)
 
@@ -165,7 +165,7 @@ def test_a_combination_without_meaning_is_refused_by_name(train, gin_files, bind
 
 
 def test_sequential_updates_stop_if_no_episode_start_is_left_in_replay(train):
-    bindings = ["Recurrence.sequential = True", "ReplayMemory.capacity = 20"]
+    bindings = ["Recurrence.sequential = True", "ReplayMemory.capacity = 48"]
     with pytest.raises(TrainingError, match=r"ReplayMemory\.capacity"):
         train(["drqn", "for_classic"], *bindings, env="toy_envs:Endless")
 

@@ -9,23 +9,25 @@ import gin
 import keras
 import numpy as np
 
-from dopamine_like import seeds, state
+from dopamine_like import seeds
 from dopamine_like.agents import exploration, optimizers
 from dopamine_like.agents.actor import ActionValues, Actor
 from dopamine_like.agents.learner import Learner
+from dopamine_like.agents.network_agent import NetworkAgent
 from dopamine_like.agents.objective import Objective
+from dopamine_like.agents.overflow import OverflowWatch
 from dopamine_like.agents.recurrence import Recurrence
 from dopamine_like.agents.replay_trainer import ReplayTrainer
 from dopamine_like.agents.schedule import Schedule
-from dopamine_like.backend.compute import Compute
 from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec
+from dopamine_like.losses.categorical import Categorical
+from dopamine_like.losses.custom import Loss
 from dopamine_like.losses.munchausen import Munchausen
 from dopamine_like.losses.q_learning import Expected
 from dopamine_like.losses.returns import Returns
-from dopamine_like.networks import inputs
 from dopamine_like.networks.q_function import QFunction
-from dopamine_like.networks.q_network import QNetwork, Request
+from dopamine_like.networks.q_network import QNetwork
 from dopamine_like.replay import samplers
 from dopamine_like.replay.batch import Window
 from dopamine_like.replay.block import Block
@@ -38,7 +40,7 @@ _SPARE_ROWS = 64  # Without replay, the memory need only outlast one block.
 
 @gin.configurable(denylist=["spec", "seed"])
 @dataclasses.dataclass
-class DQNAgent:
+class DQNAgent(NetworkAgent):
     """An `Agent` that learns action values from replay. The defaults are Nature DQN's.
 
     Periods count steps, summed over environments. docs/configuration.md lists every binding.
@@ -46,6 +48,7 @@ class DQNAgent:
     Attributes:
         update_horizon: Steps of real reward before the bootstrap: the n of n-step returns.
         double_dqn: The online network chooses the bootstrap action, and the target values it.
+        loss: A function of your own, from `Transitions` to a loss for each.
         error_clip: Bound on the TD error in the gradient. None leaves the error whole.
         max_gradient_norm: Bound on the length of all gradients together.
         replay: False makes each update on the newest transition alone.
@@ -62,6 +65,7 @@ class DQNAgent:
     optimizer: keras.optimizers.Optimizer | None = None
     stack_size: PositiveCount = 4
     gamma: Fraction = 0.99
+    loss: Loss | None = None
     error_clip: Positive | None = 1.0
     max_gradient_norm: Positive | None = None
 
@@ -90,31 +94,23 @@ class DQNAgent:
     def __post_init__(self) -> None:
         self._sequential = bool(self.recurrence and self.recurrence.sequential)
         self._refuse_meaningless_switches()
-        image_precision = Compute().image_precision()
-        self.precision = image_precision if inputs.holds_pixels(self.spec) else "float32"
         self.returns = self.distribution or Expected(self.error_clip)
         self.online = self._new_network()
-        # Shared by all policies, so that it is compiled once and not for each evaluation.
-        self._online_values = ActionValues(self.online, self.returns)
+        self.values = self._action_values(self.online)
 
     def idle_bindings(self) -> dict[str, str]:
-        idle = {}
+        idle = super().idle_bindings()
         if self.distribution:
             idle["DQNAgent.error_clip"] = "the distribution has a loss of its own."
         if self.recurrence:
             idle["QNetwork.hidden_units"] = "Recurrence.units takes its place."
-        if not self.online.is_noisy:
-            idle["QNetwork.noise_sigma"] = "QNetwork.noisy is off."
         if self._explores_by_noise():
             idle["DQNAgent.epsilon_train"] = "noise explores. See DQNAgent.epsilon_with_noise."
         return idle
 
-    def weights(self) -> state.Tree:
-        return state.numbered(self.online.weights)
-
     def policy(self, num_envs: int, rng: np.random.Generator) -> Actor:
-        actor = Actor(self._online_values, self.spec, self.stack_size, num_envs, rng)
-        actor.epsilon, actor.noise = self.epsilon_eval, self.noise_in_evaluation
+        actor = super().policy(num_envs, rng)
+        actor.noise = self.noise_in_evaluation
         return actor
 
     def trainer(self, num_envs: int) -> ReplayTrainer:
@@ -129,13 +125,14 @@ class DQNAgent:
         acting = self._new_network() if self.overlap else self.online
         rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION)
         return ReplayTrainer(
-            Actor(ActionValues(acting, self.returns), self.spec, self.stack_size, num_envs, rng),
+            Actor(self._action_values(acting), self.stack_size, num_envs, rng),
             self.new_learner(memory, block_length * num_envs // self.update_period),
             memory,
             Block.empty(block_length, num_envs, self.spec),
             Schedule(self.min_replay_history, self.update_period, self.target_update_period),
             self._epsilon,
             refresh_actor=acting.follower_of(self.online) if self.overlap else None,
+            watch=self._overflow_watch(num_envs),
         )
 
     def new_memory(self, num_envs: int) -> ReplayMemory:
@@ -161,6 +158,7 @@ class DQNAgent:
             self.munchausen,
             shape,
             self._sequential,
+            self.loss,
         )
 
     def new_learner(self, memory: ReplayMemory, updates_per_call: int) -> Learner:
@@ -186,16 +184,17 @@ class DQNAgent:
                 raise UserError(f"{one} has no meaning together with {other}.")
 
     def _new_network(self) -> QFunction:
-        request = Request(
-            inputs.input_shape(self.spec, self.stack_size),
-            self.precision,
-            self.spec.num_actions,
-            self.returns.outputs_per_action(),
-            self.recurrence.units if self.recurrence else 0,
-        )
-        with seeds.seeded_weights(self.seed):
-            parts = (self.network or QNetwork())(request)
-        return QFunction(parts, self.spec, self.precision)
+        units = self.recurrence.units if self.recurrence else 0
+        return self.build(self.spec.num_actions, self.returns.outputs_per_action(), units)
+
+    def _action_values(self, network: QFunction) -> ActionValues:
+        quantiles = self.returns.quantiles_to_draw("choose")
+        return ActionValues(network, self.returns.q_values, quantiles)
+
+    def _overflow_watch(self, num_envs: int) -> OverflowWatch | None:
+        if not isinstance(self.returns, Categorical) or self.returns.allow_overflow:
+            return None
+        return OverflowWatch(self.returns, self.gamma, num_envs, is_atari=self.spec.space is None)
 
     def _explores_by_noise(self) -> bool:
         return self.online.is_noisy and not self.epsilon_with_noise

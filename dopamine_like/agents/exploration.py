@@ -1,7 +1,9 @@
-"""Epsilon-greedy exploration."""
+"""How actions are chosen from values, in which -inf marks an illegal action."""
 
 import gin
 import numpy as np
+
+_LEAST_LEGAL = np.finfo(np.float32).min
 
 
 @gin.register
@@ -25,5 +27,14 @@ def identity_epsilon(decay_period: int, step: int, warmup_steps: int, epsilon: f
 def epsilon_greedy(q_values: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
     """Chooses actions [N] from values [N, A]. Ties are broken at random."""
     explores = rng.random((len(q_values), 1)) < epsilon
-    candidates = explores | (q_values == q_values.max(axis=1, keepdims=True))
-    return np.argmax(candidates * (1 + rng.random(q_values.shape)), axis=1)
+    least = np.where(explores, _LEAST_LEGAL, q_values.max(axis=1, keepdims=True))
+    return ((q_values >= least) * (1 + rng.random(q_values.shape))).argmax(axis=1)
+
+
+def sample(log_probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draws actions [N], by the Gumbel-max trick."""
+    return (log_probabilities + rng.gumbel(size=log_probabilities.shape)).argmax(axis=1)
+
+
+def without_illegal(values: np.ndarray, illegal: np.ndarray | None) -> np.ndarray:
+    return values if illegal is None else np.where(illegal, -np.inf, values)

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from dopamine_like.agents.recurrence import BatchReader
+from dopamine_like.agents.batch_reader import BatchReader, illegal_actions
+from dopamine_like.errors import UserError
 from dopamine_like.losses import q_learning
+from dopamine_like.losses.custom import Loss, Transitions
 from dopamine_like.losses.munchausen import Munchausen
 from dopamine_like.losses.returns import Prediction, Returns, Target
 from dopamine_like.networks.q_function import Draw, QFunction
@@ -19,6 +21,7 @@ class Objective:
     Args:
         target: The online network itself, when there is no target network.
         shape: The batch's (B, T).
+        loss: The user's own, in place of the usual one.
     """
 
     def __init__(
@@ -30,10 +33,11 @@ class Objective:
         munchausen: Munchausen | None,
         shape: tuple[int, int],
         carries_memory: bool,
+        loss: Loss | None = None,
     ) -> None:
         self.online, self.target = online, target
         self._returns, self._double, self._munchausen = returns, double, munchausen
-        self._shape = shape
+        self._shape, self._loss = shape, loss
         self._readers = {n: BatchReader(n, shape[0], carries_memory) for n in (online, target)}
         self.variables = [v for reader in self._readers.values() for v in reader.variables]
         # Each pass through a head has noise and quantiles of its own.
@@ -56,17 +60,15 @@ class Objective:
         for network, read in self._readers.items():
             now[network], following[network] = read(batch.states, training=network is self.online)
         action = ops.ravel(batch.action)
+        outputs = self.online.outputs(now[self.online], draws["predict"])
         prediction = Prediction(
-            q_learning.at_actions(self.online.outputs(now[self.online], draws["predict"]), action),
+            q_learning.at_actions(outputs, action),
             draws["predict"].get("quantiles"),
             ops.repeat(batch.importance, self._shape[1]),
         )
-        target = self._target(batch, draws, now[self.target], following)
+        illegal = illegal_actions(batch.states, self.online.spec)
+        target = self._target(batch, draws, now[self.target], following, illegal)
         losses, priorities = self._returns.loss(prediction, target)
-        if not losses.shape == priorities.shape == action.shape:
-            raise ValueError(
-                f"Expected a loss and a priority each, {action.shape}: {losses.shape}."
-            )
 
         def mean(values: Any, axis: int | None = None) -> Any:
             counted = ops.where(batch.valid > 0, ops.reshape(values, self._shape), 0.0)
@@ -74,22 +76,37 @@ class Objective:
 
         q = self._returns.q_values(prediction.outputs)
         next_q = ops.sum(target.policy * self._returns.q_values(target.next_outputs), axis=1)
-        error = target.reward + target.discount * next_q - q
-        scalars = {"mean_q": mean(q), "td_error": mean(ops.abs(error))}
+        aim = target.reward + target.discount * next_q
+        logged = {"mean_q": q, "td_error": ops.abs(aim - q)}
+        if self._loss:
+            q_values = q_learning.masked(self._returns.q_values(outputs), illegal[0])
+            losses = self._loss(Transitions(q, aim, q_values, action, losses, logged.__setitem__))
+        if not losses.shape == priorities.shape == action.shape:
+            raise UserError(
+                f"A loss must give one number for each transition, {tuple(action.shape)}, not "
+                f"{tuple(losses.shape)}. Leave the mean to the agent."
+            )
+        scalars = {name: mean(ops.broadcast_to(x, action.shape)) for name, x in logged.items()}
         return mean(prediction.importance * losses), mean(priorities, axis=1), scalars
 
     def _target(
-        self, batch: Batch, draws: dict[str, Draw], now: Any, following: dict[QFunction, Any]
+        self,
+        batch: Batch,
+        draws: dict[str, Draw],
+        now: Any,
+        following: dict[QFunction, Any],
+        illegal: tuple[Any, Any],
     ) -> Target:
         q_values = self._returns.q_values
         choosing = next_outputs = self.target.outputs(following[self.target], draws["target"])
         if "choose" in draws:
             chooser = self.online if self._double else self.target
             choosing = chooser.outputs(following[chooser], draws["choose"])
-        policy = q_learning.greedy_policy(q_values(choosing))
+        next_values = q_learning.masked(q_values(choosing), illegal[1])
+        policy = q_learning.greedy_policy(next_values)
         target = Target(ops.ravel(batch.reward), ops.ravel(batch.discount), next_outputs, policy)
         if self._munchausen:
             current = q_values(self.target.outputs(now, draws["bonus"]))
-            action = ops.ravel(batch.action)
-            target = self._munchausen.reshape(target, action, current, q_values(choosing))
+            current, action = q_learning.masked(current, illegal[0]), ops.ravel(batch.action)
+            target = self._munchausen.reshape(target, action, current, next_values)
         return Target(*map(ops.stop_gradient, target))

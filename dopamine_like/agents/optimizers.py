@@ -3,10 +3,12 @@
 Epsilons are for a loss that is the mean over the batch.
 """
 
+import math
 from typing import Any
 
 import gin
 import keras
+from keras import ops
 
 from dopamine_like.settings import Decay, NonNegative, Positive
 
@@ -19,7 +21,28 @@ class _RMSProp(keras.optimizers.RMSprop):
     def build(self, variables: list[keras.Variable]) -> None:
         super().build(variables)
         for mean_square in self._velocities:
-            mean_square.assign(keras.ops.full(mean_square.shape, self._initial_mean_square))
+            mean_square.assign(ops.full(mean_square.shape, self._initial_mean_square))
+
+
+class _RAdam(keras.optimizers.Adam):
+    """Steps by momentum alone until the mean square has enough samples to be trusted."""
+
+    _LEAST_SAMPLES = 5.0
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)
+        mean, mean_square = self._momentums[index], self._velocities[index]
+        self.assign_add(mean, (gradient - mean) * (1 - self.beta_1))
+        self.assign_add(mean_square, (ops.square(gradient) - mean_square) * (1 - self.beta_2))
+        step = ops.cast(self.iterations + 1, "float32")
+        # In float32, 1 - beta ** step would lose the digits on which `samples` depends.
+        filled = -ops.expm1(step * math.log(self.beta_2))
+        most = 2 / (1 - self.beta_2) - 1
+        samples = most - 2 * step * (1 - filled) / filled
+        trust = (samples - 4) * (samples - 2) * most / ((most - 4) * (most - 2) * samples)
+        adaptive = ops.sqrt(ops.abs(trust)) / (ops.sqrt(mean_square / filled) + self.epsilon)
+        scale = ops.where(samples >= self._LEAST_SAMPLES, adaptive, 1.0)
+        self.assign_sub(variable, learning_rate / (1 - self.beta_1**step) * scale * mean)
 
 
 @gin.configurable("RMSProp")
@@ -54,6 +77,14 @@ def adam(
 ) -> keras.optimizers.Optimizer:
     """Adam with epsilon added before the bias correction. The defaults are Rainbow's."""
     return keras.optimizers.Adam(learning_rate, beta_1, beta_2, epsilon)
+
+
+@gin.configurable("RAdam")
+def radam(
+    learning_rate: NonNegative = 2.5e-4, epsilon: Positive = 1e-8
+) -> keras.optimizers.Optimizer:
+    """Rectified Adam (Liu et al., 2020). The defaults are PQN's."""
+    return _RAdam(learning_rate, epsilon=epsilon, name="radam")
 
 
 @gin.configurable("Adadelta")

@@ -1,5 +1,6 @@
 """The loop of a replay agent: the actor fills a block while the learner works on the last."""
 
+import dataclasses
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from dopamine_like.agents.schedule import Schedule
 from dopamine_like.interfaces import Step
 from dopamine_like.replay.block import Block
 from dopamine_like.replay.memory import ReplayMemory
+from dopamine_like.replay.samplers import Newest
 
 
 class ReplayTrainer:
@@ -21,6 +23,7 @@ class ReplayTrainer:
         epsilon: Maps the number of steps taken to the chance of a random action.
         refresh_actor: Copies the learner's weights to the actor's own network. None means that
             they share one network, and so take turns.
+        watch: Is shown each block, and may stop the run.
     """
 
     def __init__(
@@ -32,12 +35,16 @@ class ReplayTrainer:
         schedule: Schedule,
         epsilon: Callable[[int], float],
         refresh_actor: Callable[[], None] | None,
+        watch: Callable[[Block], None] | None = None,
     ) -> None:
         self.memory_bytes = replay.memory_bytes
+        self.capacity = None if isinstance(replay.sampler, Newest) else replay.capacity
+        self.warm_up = schedule.warmup
+        self._watch = watch
         self._actor, self._learner, self._replay = actor, learner, replay
         self._block, self._schedule = block, schedule
         self._epsilon, self._refresh_actor = epsilon, refresh_actor
-        self._steps = self._updates = self._time_in_block = 0
+        self._steps = self._updates = self._time_in_block = self._filling_since = 0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner")
         self._learning: Future[None] | None = None
         if refresh_actor:
@@ -55,6 +62,8 @@ class ReplayTrainer:
         self._time_in_block = (self._time_in_block + 1) % len(self._block.action)
         if self._time_in_block > 0:
             return
+        if self._watch:
+            self._watch(self._block)
         if self._refresh_actor is None:
             self._learn(self._block, self._steps)
             return
@@ -72,24 +81,31 @@ class ReplayTrainer:
         return {
             "updates": self._updates,
             "epsilon": self._epsilon(self._steps),
-            **self._learner.statistics(),
+            **self._learner.means.take(),
         }
 
     def state(self) -> state.Tree:
         return {
-            "actor": self._actor.state(),
+            "actor": {
+                "network": state.numbered(self._actor.network.variables),
+                **self._actor.state(),
+            },
             "learner": self._learner.state(),
             "replay": self._replay.state(),
             "block": self._block._asdict(),
-            **state.attributes(self, "_steps", "_updates", "_time_in_block"),
+            **state.attributes(self, "_steps", "_updates", "_time_in_block", "_filling_since"),
         }
+
+    def warm_up_again(self) -> None:
+        self._filling_since = self._steps
 
     def close(self) -> None:
         self._thread.shutdown()
 
     def _learn(self, block: Block, steps: int) -> None:
         self._replay.add(block)
-        for updates, copy_target in self._schedule.between(steps - block.action.size, steps):
+        schedule = dataclasses.replace(self._schedule, warmup=self._filling_since + self.warm_up)
+        for updates, copy_target in schedule.between(steps - block.action.size, steps):
             if self._replay.is_empty:
                 self._replay.check_can_fill()
                 return

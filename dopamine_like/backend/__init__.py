@@ -3,9 +3,11 @@
 Code above the seam is written with `keras.ops` and Keras variables. It needs these few things
 that Keras does not have, and `on_tensorflow` and `on_jax` each provide all of them:
 
-- `compile_function(function, reads, writes, xla, on_host)`: a fast form of a function, which
-  takes and gives trees of NumPy arrays. It may read the variables in `reads` and change those in
-  `writes`, and no others.
+- `compile_function(function, reads, writes, xla, on_host, alone)`: a fast form of a function,
+  which takes and gives trees of NumPy arrays. It may read the variables in `reads` and change those
+  in `writes`, and no others. `alone` keeps it on the caller's thread, for callers that are many.
+- `run_eagerly(eager)`: makes functions that are compiled from now on run as plain Python.
+- `THREADS_CAN_SHARE_WEIGHTS`: whether compiled functions may write the same variables at once.
 - `fuse(function)`: marks elementwise work, within a compiled function, to run as one kernel.
 - `gradients(function, variables)`: for `function() -> (loss, extras)`, gives (gradients, extras).
 - `descent(optimizer, variables)`: a function that applies `(gradients, scale)`, scaled, fused.
@@ -24,6 +26,7 @@ from dopamine_like.backend.startup import import_keras
 NAME = import_keras().backend.backend()
 _chosen = importlib.import_module(f"{__name__}.on_{NAME}")
 
+THREADS_CAN_SHARE_WEIGHTS = _chosen.THREADS_CAN_SHARE_WEIGHTS
 accelerator = _chosen.accelerator
 compile_function = _chosen.compile_function
 descent = _chosen.descent
@@ -33,5 +36,6 @@ gradients = _chosen.gradients
 read_rows = _chosen.read_rows
 repeat = _chosen.repeat
 repeats_well = _chosen.repeats_well
+run_eagerly = _chosen.run_eagerly
 write_rows = _chosen.write_rows
 zeros = _chosen.zeros

@@ -11,13 +11,16 @@ from dopamine_like import backend, hardware
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class Compute:
-    """The precision of the hidden layers that read uint8 images. All else is always float32.
+    """How networks run.
 
     Attributes:
-        precision: 'auto' is bfloat16 where the hardware has it natively.
+        precision: That of the hidden layers that read uint8 images; all else is float32. 'auto'
+            is bfloat16 where the hardware has it natively.
+        eager: Compile nothing, so that a debugger can step through a loss and see its values.
     """
 
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    eager: bool = False
 
     def image_precision(self) -> str:
         if self.precision != "auto":

@@ -21,6 +21,9 @@ Variables = Sequence[keras.Variable]
 # Otherwise the first run to start takes most of the card.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+# An update takes over its variables' memory, which another thread may be reading.
+THREADS_CAN_SHARE_WEIGHTS = False
+
 _FIRST_GPU_WITH_BFLOAT16 = 8.0
 
 
@@ -73,8 +76,9 @@ def compile_function(
     writes: Variables = (),
     xla: bool = False,
     on_host: bool = False,
+    alone: bool = False,
 ) -> Callable[..., Any]:
-    del xla  # JAX has nothing else.
+    del xla, alone  # JAX has nothing but XLA, which chooses its own threads.
 
     @functools.partial(jax.jit, donate_argnums=0)
     def pure(written: list[Any], read: list[Any], *arguments: Any) -> tuple[list[Any], Any]:
@@ -93,6 +97,10 @@ def compile_function(
         return jax.device_get(result)
 
     return call
+
+
+def run_eagerly(eager: bool) -> None:
+    jax.config.update("jax_disable_jit", eager)
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,19 +2,27 @@
 
 import contextlib
 import functools
+import itertools
+import operator
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 from tensorflow.python.client import device_lib
+from tensorflow.python.eager import context, execute
 
 from dopamine_like import hardware
+
+# An update locks its variable, and copies it first if another thread is still reading it.
+THREADS_CAN_SHARE_WEIGHTS = True
 
 _FIRST_GPU_WITH_BFLOAT16 = (8, 0)
 # An update has two lanes of independent work: the target network beside the online one, then
 # weight gradients beside input gradients. On two cores, a lane each beats splitting every kernel.
 _LANES = 2
+_tracing = threading.Lock()
 
 
 def _set_up_devices() -> None:
@@ -50,40 +58,75 @@ def _placed(on_host: bool) -> contextlib.AbstractContextManager[Any]:
     return tf.device("CPU:0") if on_host else contextlib.nullcontext()
 
 
+class _Graph:
+    """A function traced for one shape of its arguments.
+
+    Calling it as a plain operation takes a quarter of the time that a `tf.function` spends on
+    matching signatures, which is most of a small network's step.
+    """
+
+    def __init__(self, function: Callable[..., Any], arguments: Any, xla: bool, alone: bool):
+        def flat(*inputs: tf.Tensor) -> list[Any]:
+            self.form = function(*keras.tree.pack_sequence_as(arguments, inputs))
+            return [result for result in keras.tree.flatten(self.form) if result is not None]
+
+        traceable = tf.function(flat, jit_compile=xla, autograph=False)
+        self._traced = traceable.get_concrete_function(
+            *map(tf.constant, keras.tree.flatten(arguments))
+        )
+        self._name = self._traced.inference_fn.name.decode()
+        self._captured = self._traced.captured_inputs
+        self._present = [result is not None for result in keras.tree.flatten(self.form)]
+        self._count = len(self._traced.outputs)
+        options = context.context().function_call_options.as_attrs()
+        if alone:
+            options["executor_type"] = "SINGLE_THREADED_EXECUTOR"
+        self._options = tuple(itertools.chain(*options.items()))
+
+    def __call__(self, arrays: list[Any]) -> Any:
+        inputs = [*map(tf.constant, arrays), *self._captured]
+        results = iter(
+            execute.execute(self._name, self._count, inputs, self._options, context.context())
+        )
+        flat = [next(results).numpy() if present else None for present in self._present]
+        return keras.tree.pack_sequence_as(self.form, flat)
+
+
 def compile_function(
     function: Callable[..., Any],
     reads: Sequence[keras.Variable] = (),
     writes: Sequence[keras.Variable] = (),
     xla: bool = False,
     on_host: bool = False,
+    alone: bool = False,
 ) -> Callable[..., Any]:
     """A GPU always gets XLA. The CPU gets it on request: its convolutions are slow there."""
     del reads, writes  # TensorFlow finds the variables by itself.
     on_gpu = accelerator() is not None and not on_host
-    # Finding the graph here, by shapes alone, takes half the time of a call to a `tf.function`.
-    traced: dict[tuple[Any, ...], tuple[Any, Any]] = {}
-
-    def trace(arguments: Any, tensors: list[tf.Tensor]) -> tuple[Any, Any]:
-        forms = []
-
-        def flat(*inputs: tf.Tensor) -> list[Any]:
-            forms.append(function(*tf.nest.pack_sequence_as(arguments, inputs)))
-            return tf.nest.flatten(forms[-1])
-
-        graph = tf.function(flat, jit_compile=xla or on_gpu, autograph=False)
-        return graph.get_concrete_function(*tensors), forms[-1]
+    graphs: dict[tuple[Any, ...], _Graph] = {}
 
     def call(*arguments: Any) -> Any:
+        arrays = keras.tree.flatten(arguments)
+        shapes = tuple([array.shape for array in arrays])
         with _placed(on_host):
-            tensors = [tf.constant(array) for array in tf.nest.flatten(arguments)]
-            shapes = tuple(array.shape for array in tf.nest.flatten(arguments))
-            if shapes not in traced:
-                traced[shapes] = trace(arguments, tensors)
-            graph, form = traced[shapes]
-            results = [None if x is None else x.numpy() for x in graph(*tensors)]
-        return tf.nest.pack_sequence_as(form, results)
+            if shapes not in graphs:
+                with _tracing:
+                    if shapes not in graphs:
+                        graphs[shapes] = _Graph(
+                            function, arguments, xla or on_gpu, alone and not on_gpu
+                        )
+            return graphs[shapes](arrays)
 
-    return call
+    def call_eagerly(*arguments: Any) -> Any:
+        with _placed(on_host):
+            results = function(*keras.tree.map_structure(tf.constant, arguments))
+        return keras.tree.map_structure(lambda x: x if x is None else x.numpy(), results)
+
+    return call_eagerly if tf.config.functions_run_eagerly() else call
+
+
+def run_eagerly(eager: bool) -> None:
+    tf.config.run_functions_eagerly(eager)
 
 
 def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,6 +170,10 @@ def global_norm(arrays: Sequence[Any]) -> Any:
 
 
 def repeat(function: Callable[[Any], Any], inputs: Any) -> Any:
+    if tf.executing_eagerly():
+        count = len(tf.nest.flatten(inputs)[0])
+        slices = (tf.nest.map_structure(operator.itemgetter(k), inputs) for k in range(count))
+        return tf.nest.map_structure(lambda *each: tf.stack(each), *map(function, slices))
     # Traced ahead, because the loop must know the form of its results.
     one = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), inputs)
     step = tf.function(function, autograph=False).get_concrete_function(one)

@@ -37,3 +37,6 @@ flags.DEFINE_float(
 flags.DEFINE_bool("dry_run", False, "Only print each run's train command.", FLAGS)
 flags.DEFINE_bool("json", False, "Print the result as one JSON object.", FLAGS)
 flags.DEFINE_bool("trust_code", False, "Let a saved config import the modules it names.", FLAGS)
+flags.DEFINE_bool(
+    "refill_replay", False, "If the saved replay is damaged, resume without it.", FLAGS
+)

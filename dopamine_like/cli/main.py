@@ -9,7 +9,7 @@ from absl import flags
 
 from dopamine_like.cli import evaluate, listing, train
 from dopamine_like.cli.flags import FLAGS
-from dopamine_like.errors import ExplainedError, UserError, suggest
+from dopamine_like.errors import ExplainedError, Interrupted, UserError, suggest
 
 # A command's parameters are its flags, its *parameter takes bare words, and its docstring is
 # its help.
@@ -39,8 +39,11 @@ def main(arguments: list[str]) -> int:
     except ExplainedError as error:
         print(f"Error: {error.message}", file=sys.stderr)
         return error.exit_status
+    except Interrupted as stop:
+        print(stop.message, file=sys.stderr)
+        return stop.exit_status
     except KeyboardInterrupt:
-        print("Stopped. The same train command resumes from the last iteration.", file=sys.stderr)
+        print("Stopped. The same train command resumes from the last checkpoint.", file=sys.stderr)
         return _INTERRUPTED
     return 0
 
@@ -79,5 +82,5 @@ def _help(names: list[str]) -> str:
     for name in names:
         usage = f"{name} {words.upper()}..." if (words := _words_of(name)) else name
         lines += ["", f"{usage}: {inspect.getdoc(_COMMANDS[name])}"]
-        lines += [f"  --{flag:<14}{FLAGS[flag].help}" for flag in _flags_of(name)]
+        lines += [f"  --{flag:<15}{FLAGS[flag].help}" for flag in _flags_of(name)]
     return "\n".join(lines)

@@ -77,9 +77,10 @@ class AtariSimulator:
             shape=(height, width),
             dtype="uint8",
             num_actions=len(self._emulators.ale.get_action_set()),
+            decode=lambda frame: frame[:, :, None].copy(),  # As Dopamine gives it.
         )
 
-    def encode(self, observation: Any) -> np.ndarray:
+    def encode(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         return np.asarray(observation)
 
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dopamine_like import seeds, state
-from dopamine_like.environments import names
+from dopamine_like.environments import gym, names
 from dopamine_like.environments.atari import AtariPreprocessing, AtariSimulator
-from dopamine_like.environments.gym import GymSimulator
 from dopamine_like.environments.simulator import Simulator
+from dopamine_like.errors import TrainingError
 from dopamine_like.interfaces import Step
 
 
@@ -40,7 +40,7 @@ class Environments:
         self._simulator: Simulator = (
             AtariSimulator(game, num_envs, max_steps_per_episode, AtariPreprocessing())
             if game
-            else GymSimulator(name, num_envs, max_steps_per_episode)
+            else gym.GymEnvironment().simulator(name, num_envs, max_steps_per_episode)
         )
         self.spec, self.encode = self._simulator.spec, self._simulator.encode
         self.num_envs = num_envs
@@ -60,26 +60,28 @@ class Environments:
         self._reseed(np.ones(self.num_envs, bool))
 
     def step(self, actions: np.ndarray) -> Step:
-        # An action out of range would hang the emulator for good.
         actions = np.asarray(actions, np.int64)
+        chosen = actions.tolist()
+        # An action out of range would hang the emulator for good.
         if actions.shape != (self.num_envs,) or not (
-            0 <= actions.min() <= actions.max() < self.spec.num_actions
+            min(chosen) >= 0 and max(chosen) < self.spec.num_actions
         ):
-            raise ValueError(
+            raise TrainingError(
                 f"Expected {self.num_envs} actions from 0 to {self.spec.num_actions - 1}, "
                 f"got {actions}."
             )
         self._unobscured[:], step = self._simulator.step(actions)
         self.observation[:] = self._flickered(self._unobscured)
-        step = step._replace(final_observation=self._flickered(step.final_observation))
-        for log, action in zip(self._action_logs, actions.tolist(), strict=True):
+        if self._flicker:
+            step = step._replace(final_observation=self._flickered(step.final_observation))
+        for log, action in zip(self._action_logs, chosen, strict=True):
             log.append(action)
         self._scores += step.reward
         self._lengths += 1
         self.first[:] = step.ended
         self.finished = [
             Episode(index, float(self._scores[index]), int(self._lengths[index]))
-            for index in np.flatnonzero(step.ended).tolist()
+            for index in step.ended.nonzero()[0].tolist()
         ]
         if self.finished:
             self._scores[step.ended] = self._lengths[step.ended] = 0
@@ -109,13 +111,13 @@ class Environments:
         actions = np.zeros((longest, self.num_envs), np.int64)
         for index, log in enumerate(self._action_logs):
             actions[longest - len(log) :, index] = log
-        replayed = np.empty_like(self.observation)
+        replayed = self._simulator.reset(np.ones(self.num_envs, bool), self._seeds)
         for time in range(longest + 1):
             # Shorter logs start later, so that all arrive together.
-            if (starting := lengths == longest - time).any():
+            if time and (starting := lengths == longest - time).any():
                 replayed[starting] = self._simulator.reset(starting, self._seeds[starting])
             if time < longest:
-                replayed, _ = self._simulator.step(actions[time])
+                replayed, _ = self._simulator.step(self._made_legal(actions[time], replayed))
         strayed = (replayed != self._unobscured).reshape(self.num_envs, -1).any(axis=1)
         self._reseed(strayed)
         return int(strayed.sum())
@@ -123,10 +125,18 @@ class Environments:
     def close(self) -> None:
         self._simulator.close()
 
+    def _made_legal(self, actions: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        """For environments that wait for their log to start, or have strayed from it."""
+        illegal = self.spec.illegal(observations)
+        if illegal is None:
+            return actions
+        return np.where(illegal[np.arange(len(actions)), actions], illegal.argmin(axis=1), actions)
+
     def _flickered(self, observations: np.ndarray) -> np.ndarray:
         if self._flicker:
             observations = observations.copy()
-            observations[self._rng.random(len(observations)) < self._flicker] = 0
+            seen = slice(-self.spec.num_actions if self.spec.masked else None)
+            observations[self._rng.random(len(observations)) < self._flicker, seen] = 0
         return observations
 
     def _log_lengths(self) -> np.ndarray:

@@ -1,22 +1,89 @@
 """Any Gymnasium environment with discrete actions."""
 
+import contextlib
+import dataclasses
 import functools
-import importlib
-import warnings
+import math
+import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium
+import gin
 import numpy as np
 from gymnasium import spaces
 
-from dopamine_like.environments import minatar, names
-from dopamine_like.errors import TrainingError, UserError, suggest
+from dopamine_like import hardware
+from dopamine_like.environments import factory
+from dopamine_like.environments.frames import MASK, FrameCodec, shaped
+from dopamine_like.environments.processes import ProcessSimulator
+from dopamine_like.environments.simulator import Simulator
+from dopamine_like.errors import ExplainedError, TrainingError, UserError
 from dopamine_like.interfaces import Spec, Step
+from dopamine_like.settings import Count
+
+_SLOW_STEP = 1e-3  # Seconds; about ten times the cost of a step's trip to another process.
+_TIMED_STEPS = 3
+_LEAST_PROCESSES = 8  # More than the cores, since slow environments often only wait.
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class GymEnvironment:
+    """How an environment other than an Atari game is made, read and stepped.
+
+    Attributes:
+        arguments: For its constructor, or for `gymnasium.make`.
+        action_mask: Keep to the "action_mask" of its observation or its info, if it has one.
+        split_observations: Give each image in a Dict or Tuple a torso of its own. Otherwise all is
+            flattened into one vector.
+        processes: Processes that share the environments; 0 keeps them in this one. None uses
+            processes if a step takes over a millisecond. The results are the same.
+    """
+
+    arguments: dict[str, Any] | None = None
+    action_mask: bool = True
+    split_observations: bool = True
+    processes: Count | None = None
+
+    def simulator(self, name: str, num_envs: int, max_steps: int) -> Simulator:
+        create = factory.find(name, self.arguments or {})
+        new = functools.partial(
+            GymSimulator, create, max_steps, self.action_mask, self.split_observations
+        )
+        local, processes = new(), self.processes
+        if processes is None and num_envs > 1 and local.seconds_per_step() > _SLOW_STEP:
+            processes = max(hardware.cores(), _LEAST_PROCESSES)
+        if not processes:
+            return local.grown_to(num_envs)
+        with contextlib.closing(local):
+            return ProcessSimulator(
+                lambda count: new().grown_to(count), local, num_envs, min(processes, num_envs)
+            )
+
+
+def _explained(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Reports an environment's own error by its last lines, without the library's."""
+
+    @functools.wraps(method)
+    def call(*arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except ExplainedError:
+            raise
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            theirs = [frame for frame in frames if frame.filename != __file__]
+            place = "".join(traceback.format_list(theirs[-3:])).rstrip()
+            raise TrainingError(
+                f"The environment raised {type(error).__name__}: {error}\n{place}"
+            ) from error
+
+    return call
 
 
 class GymSimulator:
-    """A `Simulator` that steps N environments in turn.
+    """A `Simulator` that steps its environments in turn. It starts with one.
 
     It resets them itself, because Gymnasium's vector classes cost more per step than most of
     the small tasks do.
@@ -24,47 +91,79 @@ class GymSimulator:
 
     steps_between_seeds = 1_000
 
-    def __init__(self, name: str, num_envs: int, max_steps: int) -> None:
-        create = _factory(name)
-        self._environments = [create() for _ in range(num_envs)]
-        self._max_steps = max_steps
-        self._steps_in_episode = [0] * num_envs
-        example = self._environments[0]
-        if not isinstance(example, gymnasium.Env):
-            raise UserError(f"{name} gives a {type(example).__name__}, not a gymnasium.Env.")
+    @_explained
+    def __init__(self, create: factory.Factory, max_steps: int, masks: bool, splits: bool) -> None:
+        self._create, self._max_steps = create, max_steps
+        example = create()
+        self._environments, self._steps_in_episode = [example], [0]
         actions = example.action_space
         if not isinstance(actions, spaces.Discrete):
-            raise UserError(f"Q-learning needs Discrete actions, and {name} has {actions}.")
-        self._space = example.observation_space
-        self.spec = Spec(*_layout(name, self._space), int(actions.n), int(actions.start))
+            raise UserError(f"These agents need Discrete actions, and this task has {actions}.")
+        space, info = example.observation_space, _pair(example.reset(seed=0))[1]
+        masked = masks and (
+            MASK in info or (isinstance(space, spaces.Dict) and MASK in space.spaces)
+        )
+        self._codec = codec = FrameCodec(space, int(actions.n) if masked else 0, splits)
+        self.encode = codec.encode
+        self.spec: Spec = Spec(
+            codec.shape,
+            codec.dtype,
+            int(actions.n),
+            int(actions.start),
+            codec.packed,
+            masked,
+            codec.space,
+            codec.decode,
+            transitions=lambda: getattr(example.unwrapped, "P", None),
+        )
 
-    def encode(self, observation: Any) -> np.ndarray:
-        if not isinstance(self._space, spaces.Box):
-            observation = spaces.flatten(self._space, observation)
-        return np.asarray(observation, self.spec.dtype)
+    @_explained
+    def grown_to(self, count: int) -> "GymSimulator":
+        self._environments += [self._create() for _ in range(count - 1)]
+        self._steps_in_episode = [0] * count
+        return self
 
+    def seconds_per_step(self) -> float:
+        """Times a few steps of its one environment, and returns the quickest."""
+        frames, durations = self.reset(np.ones(1, bool), np.zeros(1, int)), []
+        for _ in range(_TIMED_STEPS):
+            illegal, started = self.spec.illegal(frames), time.perf_counter()
+            frames, _ = self.step(np.zeros(1, int) if illegal is None else illegal.argmin(axis=1))
+            durations.append(time.perf_counter() - started)
+        return min(durations)
+
+    @_explained
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         pairs = zip(np.flatnonzero(which).tolist(), seeds.tolist(), strict=True)
-        return np.stack([self._restart(index, seed) for index, seed in pairs])
+        return self._playable(np.stack([self._restart(index, seed) for index, seed in pairs]))
 
+    @_explained
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, Step]:
-        count = len(actions)
+        count, first_action = len(actions), self.spec.first_action
         final = np.empty((count, *self.spec.shape), self.spec.dtype)
         step = Step(np.empty(count), np.empty(count, np.float32), np.empty(count, bool), final)
-        for index, action in enumerate((actions + self.spec.first_action).tolist()):
-            observed, reward, terminated, truncated, _ = self._environments[index].step(action)
+        for index, action in enumerate(actions.tolist()):
+            outcome = self._environments[index].step(action + first_action)
+            observed, reward, terminated, truncated, info = outcome
             self._steps_in_episode[index] += 1
             out_of_time = truncated or self._steps_in_episode[index] >= self._max_steps
-            final[index] = self._checked(observed)
             step.reward[index] = reward
+            if not math.isfinite(step.reward[index]):
+                raise TrainingError(f"The environment gave a reward that is not finite: {reward}.")
             step.discount[index] = not terminated
             step.ended[index] = terminated or out_of_time
-        observation = final.copy()
-        for index in np.flatnonzero(step.ended).tolist():
-            observation[index] = self._restart(index, seed=None)
-        if not all(np.isfinite(values).all() for values in (step.reward, final, observation)):
-            raise TrainingError("The environment gave a reward or observation that is not finite.")
-        return observation, step
+            final[index] = self._frame(observed, info, terminated)
+        observation = final
+        if ended := step.ended.nonzero()[0].tolist():
+            self._codec.check_finite(final)
+            if self.spec.masked:  # A last state may allow nothing, yet have a value to go on.
+                final[
+                    step.ended & self.spec.illegal(final).all(axis=1), -self.spec.num_actions :
+                ] = 0
+            observation = final.copy()
+            for index in ended:
+                observation[index] = self._restart(index, seed=None)
+        return self._playable(observation), step
 
     def close(self) -> None:
         for environment in self._environments:
@@ -72,59 +171,26 @@ class GymSimulator:
 
     def _restart(self, index: int, seed: int | None) -> np.ndarray:
         self._steps_in_episode[index] = 0
-        return self._checked(self._environments[index].reset(seed=seed)[0])
+        return self._frame(*_pair(self._environments[index].reset(seed=seed)))
 
-    def _checked(self, observation: Any) -> np.ndarray:
-        encoded = self.encode(observation)
-        if encoded.shape != self.spec.shape:
-            raise TrainingError(
-                f"The environment gave an observation of shape {encoded.shape}, but its "
-                f"observation_space says {self.spec.shape}."
-            )
-        return encoded
-
-
-def _layout(name: str, space: spaces.Space[Any]) -> tuple[tuple[int, ...], str]:
-    """A Box keeps its shape. Other spaces become a vector, with discrete parts one-hot."""
-    if isinstance(space, spaces.Box):
-        return space.shape, str(space.dtype) if space.dtype in (np.uint8, np.bool_) else "float32"
-    if not space.is_np_flattenable:
-        raise UserError(f"The observations of {name} have no fixed size: {space}.")
-    return (spaces.flatdim(space),), "float32"
-
-
-def _factory(name: str) -> Callable[[], Any]:
-    """Finds a registered id, or "module:Name" for a class, a factory or an id of that module."""
-    module_name, _, identifier = name.rpartition(":")
-    if module_name:
-        if not all(part.isidentifier() for part in module_name.split(".")) or module_name.endswith(
-            ".py"
-        ):
-            raise UserError(f"Name a module, not a file: my_envs:Maze, say, in place of {name}.")
+    def _frame(self, observation: Any, info: dict[str, Any], terminal: bool = False) -> np.ndarray:
+        mask = None
+        if self.spec.masked:
+            # Nothing is chosen in a terminal state, so it need not have a mask.
+            mask = np.ones(self.spec.num_actions) if terminal else info.get(MASK)
         try:
-            module = importlib.import_module(module_name)
-        except ModuleNotFoundError as error:
-            raise UserError(f"Cannot import the environment {name}: {error}.") from error
-        if hasattr(module, identifier):
-            return getattr(module, identifier)
-    return functools.partial(_make, identifier)
+            return shaped(self.encode(observation, mask), self.spec.shape, "observation")
+        except UserError as error:
+            raise TrainingError(f"The environment's output is wrong. {error.message}") from None
+
+    def _playable(self, frames: np.ndarray) -> np.ndarray:
+        self._codec.check_finite(frames)
+        if self.spec.masked and self.spec.illegal(frames).all(axis=1).any():
+            raise TrainingError("The environment allows no action, yet its episode has not ended.")
+        return frames
 
 
-def _make(identifier: str) -> gymnasium.Env[Any, Any]:
-    try:
-        if identifier.startswith(minatar.NAMESPACE):
-            minatar.register()
-            with warnings.catch_warnings():
-                # Its -v0 has the paper's six actions, and is not an outdated -v1.
-                warnings.simplefilter("ignore", DeprecationWarning)
-                return minatar.repeatable(gymnasium.make(identifier))
-        return gymnasium.make(identifier)
-    except gymnasium.error.UnregisteredEnv as error:
-        others = [known for known in gymnasium.registry if not names.atari_game(known)]
-        nearest = suggest(identifier, [*names.atari_games(), *others])
-        raise UserError(
-            f"There is no environment named {identifier}.{nearest} "
-            "`dopamine-like list` shows the Atari games."
-        ) from error
-    except gymnasium.error.Error as error:
-        raise UserError(f"Cannot make {identifier}: {error}") from error
+def _pair(result: Any) -> tuple[Any, dict[str, Any]]:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise UserError("The environment's reset must return (observation, info).")
+    return result

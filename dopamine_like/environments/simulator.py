@@ -13,7 +13,7 @@ class Simulator(Protocol):
     spec: Spec
     steps_between_seeds: int  # How long an action log may grow; seeding has its price.
 
-    def encode(self, observation: Any) -> np.ndarray:
+    def encode(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """Puts one observation, as the environment emits it, in the spec's form."""
 
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:

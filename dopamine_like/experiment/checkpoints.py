@@ -1,15 +1,23 @@
 """Saves and restores a run's state tree."""
 
+import contextlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from dopamine_like import state
 from dopamine_like.errors import TrainingError, UserError
-from dopamine_like.experiment import files, snapshots
+from dopamine_like.experiment import files, formats, snapshots
 
+_REPLAY = "trainer/replay/"
 _NEVER_SAVED = -1
+_THREADS = 4  # Checksums, copies and the disk then work at once.
+
+
+class _DamagedReplayError(files.DamagedFileError):
+    pass
 
 
 def saved_checkpoints(folder: Path) -> list[Path]:
@@ -33,20 +41,24 @@ class Checkpointer:
         }
         self._leaves = leaves | self._versions
         self._files_in_use: set[Path] = set()
+        self._number = 0
 
-    def save(self, number: int) -> None:
-        snapshot = snapshots.take(self._leaves)
+    def save(self) -> None:
+        snapshot = formats.stamped(snapshots.take(self._leaves))
         for path, array in snapshot.items():
             if array.dtype.kind == "f" and not np.isfinite(array).all():
                 raise TrainingError(f"{path} is no longer finite, so no checkpoint was saved.")
-        self._chunk_folder.mkdir(parents=True, exist_ok=True)
+        files.make_folder(self._chunk_folder)
+        changed = []
         for path, table in self._tables.items():
-            for chunk in np.flatnonzero(table.changed).tolist():
-                self._versions[path][chunk] = number
-                files.write_arrays(self._chunk_file(path, chunk), {"rows": table.read_chunk(chunk)})
+            changed += [(path, chunk) for chunk in np.flatnonzero(table.changed).tolist()]
+            self._versions[path][table.changed] = self._number
             table.changed[:] = False
+        with ThreadPoolExecutor(_THREADS) as threads:
+            list(threads.map(lambda place: self._save_chunk(*place), changed))
         files.sync_folder(self._chunk_folder)
-        file = self._folder / f"state-{number:06d}.npz"
+        file = self._folder / f"state-{self._number:06d}.npz"
+        self._number += 1
         files.write_arrays(file, snapshot | self._versions)
         files.sync_folder(self._folder)
 
@@ -57,41 +69,93 @@ class Checkpointer:
 
     def restore(self, warn: Callable[[str], None]) -> bool:
         """Restores the newest checkpoint that is whole. Returns False if none was ever saved."""
-        damage = []
+        return self._newest(self._restore, warn)
+
+    def replay_is_whole(self) -> bool:
+        """Whether any checkpoint can be read with all its chunks. It changes nothing."""
+        for file in saved_checkpoints(self._folder):
+            with contextlib.suppress(files.DamagedFileError):
+                saved = files.read_arrays(file)
+                for path in self._tables:
+                    for chunk, version in enumerate(saved.get(path, [])):
+                        if version != _NEVER_SAVED:
+                            self._rows(path, chunk, version)
+                return True
+        return False
+
+    def restore_all_but_replay(self, warn: Callable[[str], None]) -> bool:
+        """For a tree whose replay is still empty."""
+        return self._newest(self._restore_all_but_replay, warn)
+
+    def _newest(self, restore: Callable[[Path], None], warn: Callable[[str], None]) -> bool:
+        damage: list[files.DamagedFileError] = []
         for file in saved_checkpoints(self._folder):
             try:
-                self._restore(file)
+                restore(file)
             except files.DamagedFileError as error:
-                damage.append(error.message)
+                damage.append(error)
                 continue
             if damage:
-                warn(f"{' '.join(damage)} Going back to {file.name}.")
+                warn(f"{_named(damage)} Going back to {file.name}.")
+            self._number = int(file.stem.removeprefix("state-")) + 1
             return True
+        if any(isinstance(error, _DamagedReplayError) for error in damage):
+            raise UserError(
+                f"{_named(damage)} The weights are whole, and can be evaluated. To train on with "
+                "an empty replay memory, which warms up again, add --refill_replay."
+            )
         if damage:
-            raise UserError(f"No checkpoint can be resumed. {' '.join(dict.fromkeys(damage))}")
+            raise UserError(f"No checkpoint can be resumed. {_named(damage)}")
         return False
 
     def _restore(self, file: Path) -> None:
-        snapshots.put_back(self._leaves, files.read_arrays(file), source=file)
-        for path, table in self._tables.items():
-            for chunk, version in enumerate(self._versions[path]):
-                if version != _NEVER_SAVED:
-                    table.changed[chunk] = True  # In case a later chunk proves damaged.
-                    rows = files.read_arrays(self._chunk_file(path, chunk))["rows"]
-                    table.write_chunk(chunk, rows)
-                elif table.changed[chunk]:
-                    table.write_chunk(chunk, np.zeros_like(table.read_chunk(chunk)))
+        snapshots.put_back(self._leaves, formats.current(files.read_arrays(file)), source=file)
+        try:
+            for path, versions in self._versions.items():
+                for chunk in range(len(versions)):
+                    self._restore_chunk(path, chunk)
+        except files.DamagedFileError as error:
+            raise _DamagedReplayError(error.message) from error
         for table in self._tables.values():
             table.changed[:] = False
         self._files_in_use = self._files_of(file)
 
-    def _chunk_file(self, path: str, chunk: int) -> Path:
-        version = self._versions[path][chunk]
+    def _restore_all_but_replay(self, file: Path) -> None:
+        saved = formats.current(files.read_arrays(file))
+        leaves, kept = (
+            {p: x for p, x in tree.items() if not p.startswith(_REPLAY)}
+            for tree in (self._leaves, saved)
+        )
+        snapshots.put_back(leaves, kept, source=file)
+
+    def _save_chunk(self, path: str, chunk: int) -> None:
+        rows = self._tables[path].read_chunk(chunk)
+        files.write_arrays(self._chunk_file(path, chunk, self._number), {"rows": rows})
+
+    def _restore_chunk(self, path: str, chunk: int) -> None:
+        table = self._tables[path]
+        if (version := self._versions[path][chunk]) != _NEVER_SAVED:
+            table.changed[chunk] = True  # In case a later chunk proves damaged.
+            table.write_chunk(chunk, self._rows(path, chunk, version))
+        elif table.changed[chunk]:
+            table.write_chunk(chunk, np.zeros_like(table.read_chunk(chunk)))
+
+    def _rows(self, path: str, chunk: int, version: int) -> np.ndarray:
+        file = self._chunk_file(path, chunk, version)
+        if (rows := files.read_arrays(file).get("rows")) is None:
+            raise files.DamagedFileError(f"{file} is damaged.")
+        return rows
+
+    def _chunk_file(self, path: str, chunk: int, version: int) -> Path:
         return self._chunk_folder / f"{path.replace('/', '.')}-{chunk:05d}-{version:06d}.npz"
 
     def _files_of(self, file: Path) -> set[Path]:
         return {file} | {
-            self._chunk_file(path, chunk)
+            self._chunk_file(path, chunk, version)
             for path, versions in self._versions.items()
-            for chunk in range(len(versions))
+            for chunk, version in enumerate(versions)
         }
+
+
+def _named(damage: list[files.DamagedFileError]) -> str:
+    return " ".join(dict.fromkeys(error.message for error in damage))

@@ -11,7 +11,7 @@ import gin
 import numpy as np
 
 import dopamine_like.agents
-import dopamine_like.experiment.runner  # noqa: F401  These register what configs refer to.
+import dopamine_like.experiment.run  # noqa: F401  These register what configs refer to.
 from dopamine_like import catalogue, settings
 from dopamine_like.errors import UserError, suggest
 from dopamine_like.experiment import gin_source
@@ -56,7 +56,8 @@ def in_force(statements: Sequence[Statement]) -> Iterator[None]:
     """Gin's state is global, so it is cleared both before and after."""
     gin.clear_config()
     try:
-        for statement in [*defaults("Runner.agent = @DQNAgent"), *statements]:
+        statements = _for_this_family([*defaults("Runner.agent = @DQNAgent"), *statements])
+        for statement in statements:
             _apply(statement)
         for binding in _final_bindings(statements).values():
             _conform(binding)
@@ -78,13 +79,34 @@ def check_all_used(statements: Sequence[Statement], idle: dict[str, str]) -> Non
         idle: Bindings that were read, yet do nothing, each with the reason.
     """
     used = _final_bindings(defaults(operative_text(without=idle)))
-    not_checked = {_OWN_SOURCE, *map(str, catalogue.configs().values())}
     for identity, binding in _final_bindings(statements).items():
-        if identity not in used and binding.location.filename not in not_checked:
+        if identity not in used and is_users(binding):
             key = gin_source.key(binding)
             nearest = suggest(key, map(gin_source.key, used.values()))
             reason = idle.get(key, f"nothing here reads it.{nearest}")
             raise UserError(f"{gin_source.where(binding)}: {key} has no effect, since {reason}")
+
+
+def check_switches_apply(names: Sequence[str]) -> None:
+    """Call this once all is built. A switch may be for other agents than this one."""
+    used = _final_bindings(defaults(operative_text()))
+    for name in names:
+        if name in catalogue.configs() and catalogue.kind(name) == "switch":
+            own = _final_bindings(s for s in files(name) if s.selector != "Runner")
+            if used.keys().isdisjoint(own):
+                agent = gin.query_parameter("Runner.agent").selector
+                raise UserError(f"The switch {name} has no effect on {agent}.")
+
+
+def is_users(statement: Statement) -> bool:
+    return statement.location.filename != _OWN_SOURCE and not _is_shipped(statement)
+
+
+def default_of(key: str) -> Any:
+    """Returns the value that a parameter has unless it is bound."""
+    selector, _, name = key.rpartition(".")
+    parameters = inspect.signature(gin.get_configurable(selector)).parameters if selector else {}
+    return parameters[name].default if name in parameters else inspect.Parameter.empty
 
 
 def listed(names: Names) -> list[str]:
@@ -92,11 +114,36 @@ def listed(names: Names) -> list[str]:
     return [str(name) for name in ([names] if single else names or [])]  # type: ignore[union-attr]
 
 
+def _is_shipped(statement: Statement) -> bool:
+    return Path(statement.location.filename).parent == catalogue.folder()
+
+
+def _for_this_family(statements: Sequence[Statement]) -> list[Statement]:
+    """In a shipped config, `Name/binding` holds only in an experiment that refers to `@Name`.
+
+    It is put into force without its scope, so that any later binding overrides it as usual.
+    """
+    values = gin_source.values(statements).values()
+    names = {v.text.strip("@()") for v in values if isinstance(v, gin_source.Reference)}
+    return [
+        s._replace(scope="") if getattr(s, "scope", "") and _is_shipped(s) else s
+        for s in statements
+        if not (getattr(s, "scope", "") and _is_shipped(s) and s.scope not in names)
+    ]
+
+
 def _apply(statement: Statement) -> None:
     where = gin_source.where(statement)
     if not gin_source.is_binding(statement):
         if statement.module.startswith("__gin__"):
             raise UserError(f"{where}: dynamic registration is not supported.")
+        if statement.module.partition(".")[0] == "dopamine" or statement.module.startswith(
+            "gin.tf"
+        ):
+            raise UserError(
+                f"{where}: {statement.module} is for Dopamine's own agents. The page "
+                "docs/dopamine.md, in dopamine-like's source, maps its names to the ones here."
+            )
         try:
             gin.parse_config(statement.format())
         except ImportError as error:
@@ -138,12 +185,15 @@ def _conform(binding: Statement) -> None:
     parameters = inspect.signature(gin.get_configurable(binding.selector)).parameters
     if binding.arg_name not in parameters:
         return
-    value = gin.query_parameter(key)
+    value, macros = gin.query_parameter(key), []
     while isinstance(value, gin.config.ConfigurableReference):
         if value.configurable.selector != "gin.macro":
             function = value.scoped_configurable_fn
             value = settings.Call(value.configurable.wrapped) if value.evaluate else function
             break
+        if repr(value) in macros:
+            raise UserError(f"{where}: the macro {value} is defined by itself.")
+        macros.append(repr(value))
         try:
             value = gin.query_parameter(repr(value))
         except ValueError as error:

@@ -1,7 +1,9 @@
 """Writes that a kill cannot leave half done, and reads that notice damage."""
 
 import contextlib
+import io
 import os
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -18,15 +20,20 @@ class DamagedFileError(UserError):
 
 
 @contextlib.contextmanager
-def durably_open(path: Path, mode: str) -> Iterator[IO[bytes]]:
-    """Syncs what was written, and explains a failure such as a full disk."""
+def explained(path: Path) -> Iterator[None]:
+    """Explains a failure to write, such as a full disk."""
     try:
-        with path.open(mode) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield
     except OSError as error:
         raise TrainingError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextlib.contextmanager
+def durably_open(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with explained(path), path.open(mode) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @contextlib.contextmanager
@@ -39,6 +46,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def make_folder(folder: Path) -> None:
+    with explained(folder):
+        folder.mkdir(parents=True, exist_ok=True)
 
 
 def sync_folder(folder: Path) -> None:
@@ -62,10 +74,15 @@ def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """The archive holds a checksum of each array, which reading verifies."""
+    """The archive has a checksum of each array. NumPy's own reader can stop short of it."""
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            return dict(archive)
+        with zipfile.ZipFile(path) as archive:
+            return {
+                name.removesuffix(".npy"): np.load(
+                    io.BytesIO(archive.read(name)), allow_pickle=False
+                )
+                for name in archive.namelist()
+            }
     except MemoryError:
         raise
     except Exception as error:  # Bad bytes surface as a dozen kinds of error.

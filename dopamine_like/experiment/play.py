@@ -4,12 +4,12 @@ Each environment has a fixed share of the work. Taking the first episodes to end
 favour short ones.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from dopamine_like.environments.batch import Environments, Episode
-from dopamine_like.interfaces import Agent
+from dopamine_like.interfaces import Agent, Worker
 from dopamine_like.seeds import Stream
 
 
@@ -20,6 +20,7 @@ def play(
     stream: Stream,
     episodes: int = 0,
     steps: int = 0,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Iterator[Episode]:
     """Yields `episodes` episodes, or enough whole ones to cover `steps` steps."""
     count = environments.num_envs
@@ -27,8 +28,9 @@ def play(
     environments.start(rng, stream)
     policy = agent.policy(count, rng)
     playing = (episodes_left > 0) | (steps_left > 0)
-    while playing.any():
-        environments.step(policy.act(environments.observation, environments.first))
+    observe = policy.observe if isinstance(policy, Worker) else lambda step: None
+    while playing.any() and not should_stop():
+        observe(environments.step(policy.act(environments.observation, environments.first)))
         for episode in environments.finished:
             index = episode.environment
             if playing[index]:

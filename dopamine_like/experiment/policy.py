@@ -18,7 +18,7 @@ class LoadedPolicy:
     On Atari an observation is one preprocessed frame, or a stack of them with the newest last.
     """
 
-    def __init__(self, policy: Policy, spec: Spec, encode: Callable[[Any], np.ndarray]) -> None:
+    def __init__(self, policy: Policy, spec: Spec, encode: Callable[..., np.ndarray]) -> None:
         self._policy, self._spec, self._encode = policy, spec, encode
         self._first = np.ones(1, bool)
 
@@ -26,18 +26,20 @@ class LoadedPolicy:
         """Call this at the start of each episode."""
         self._first[:] = True
 
-    def act(self, observation: Any) -> int:
-        """Returns the action to give the environment."""
-        action = self._policy.act(self._batch(observation), self._first)[0]
+    def act(self, observation: Any, action_mask: Any = None) -> int:
+        """Returns the action to give the environment. Pass `info["action_mask"]` if it has one."""
+        action = self._policy.act(self._batch(observation, action_mask), self._first)[0]
         self._first[:] = False
         return int(action) + self._spec.first_action
 
-    def q_values(self, observation: Any) -> np.ndarray:
+    def q_values(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """Returns the values that `act` would go by. It leaves the policy's memory as it is."""
-        return self._policy.q_values(self._batch(observation), self._first)[0]
+        return self._policy.q_values(self._batch(observation, action_mask), self._first)[0]
 
-    def _batch(self, observation: Any) -> np.ndarray:
-        frames = self._encode(observation)
+    def _batch(self, observation: Any, action_mask: Any) -> np.ndarray:
+        if action_mask is not None and not self._spec.masked:
+            raise UserError("This policy was trained without an action mask, and takes none.")
+        frames = self._encode(observation, action_mask)
         if self._spec.shape not in (frames.shape, frames.shape[1:]):
             raise UserError(
                 f"The policy takes observations of shape {self._spec.shape}, not {frames.shape}."

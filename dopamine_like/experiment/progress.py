@@ -10,6 +10,7 @@ import tqdm
 
 from dopamine_like import hardware
 from dopamine_like.experiment.logs import Row
+from dopamine_like.interfaces import Spec
 
 _RECENT_EPISODES = 20
 _SECONDS_BETWEEN_DRAWS, _SECONDS_BETWEEN_LINES = 0.5, 30
@@ -19,14 +20,22 @@ def say(message: str) -> None:
     tqdm.tqdm.write(message, file=sys.stderr)
 
 
-def announce(environment: str, info: dict[str, Any], replay_bytes: int) -> None:
+def announce(environment: str, spec: Spec, info: dict[str, Any], replay_bytes: int) -> None:
     replay, resident = (
         tqdm.tqdm.format_sizeof(size, "B") for size in (replay_bytes, hardware.resident_memory())
     )
+    for_replay = f"{replay} for replay; " if replay_bytes else ""
     say(
         f"Training on {environment} with {info['backend']} on {info['device']}, in "
-        f"{info['precision']}. Memory: {replay} for replay; the whole process holds {resident}."
+        f"{info['precision']}. Memory: {for_replay}the whole process holds {resident}."
     )
+    if spec.space is not None:
+        parts = [
+            f"{part.name} {part.shape}{', divided by 255' if part.is_pixels else ''}"
+            for part in spec.parts
+        ]
+        mask = ", with a mask" if spec.masked else ""
+        say(f"Inputs: {'; '.join(parts)}. Actions: {spec.num_actions}{mask}.")
 
 
 class Bar(tqdm.tqdm):
@@ -72,6 +81,8 @@ class TrainingProgress:
             for phase in ("train", "eval")
             if row[f"{phase}_return"] is not None
         ]
+        if "value_error" in row:
+            parts.append(f"value error {row['value_error']:.3g}")
         say(f"Iteration {row['iteration']}: {', '.join(parts)}")
 
     def close(self) -> None:

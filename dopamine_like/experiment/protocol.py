@@ -40,7 +40,7 @@ class Evaluation:
         return min(self.max_steps_per_episode or runner_limit, runner_limit)
 
     def protocol(
-        self, environment: str, runner_limit: int, flicker: float, epsilon: float
+        self, environment: str, runner_limit: int, flicker: float, epsilon: float | None
     ) -> dict[str, Any]:
         """Returns the facts of the test. Its name follows from them, whatever the preset."""
         max_steps = self.step_limit(runner_limit)

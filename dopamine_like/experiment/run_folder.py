@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,9 @@ import filelock
 
 from dopamine_like import state
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import checkpoints, files, gin_source, snapshots, trust
+from dopamine_like.experiment import checkpoints, files, formats, gin_source, snapshots, trust
 from dopamine_like.experiment.gin_source import Statement
 
-FORMAT_VERSION = 1
 WEIGHT_NAMES = ("best", "last")
 
 
@@ -55,8 +55,17 @@ class RunFolder:
         saved = checkpoints.saved_checkpoints(self.checkpoints)
         return bool(saved) or any(self._weights_file(name).exists() for name in WEIGHT_NAMES)
 
+    def check_disk(self, needed: int, mend: str) -> None:
+        """Refuses a run whose checkpoints, at `needed` bytes in all, would fill the disk."""
+        held = sum(file.stat().st_size for file in self.checkpoints.rglob("*.npz"))
+        if needed - held > (free := shutil.disk_usage(self.path).free):
+            raise UserError(
+                f"This run's checkpoints need {(needed - held) / 1e9:.3g} GB, and the disk of "
+                f"{self.path} has {free / 1e9:.3g} GB free. {mend}"
+            )
+
     def describe(self, config_text: str, info: dict[str, Any]) -> None:
-        info = {"format_version": FORMAT_VERSION, **info}
+        info = {"format_version": formats.VERSION, **info}
         files.write_text(self.info_file, json.dumps(info, indent=2) + "\n")
         files.write_text(self.config_file, config_text)
         trust.remember(self.config_file)
@@ -64,7 +73,7 @@ class RunFolder:
     def info(self) -> dict[str, Any]:
         try:
             info = json.loads(self.info_file.read_bytes())
-            is_newer = info["format_version"] > FORMAT_VERSION
+            is_newer = info["format_version"] > formats.VERSION
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"{self.info_file} is missing or does not describe a run.") from error
         if is_newer:
@@ -77,7 +86,7 @@ class RunFolder:
         if not self.config_file.is_file():
             raise UserError(f"{self.path} is not a run: it has no config.gin.")
         self.info()
-        statements = list(gin_source.from_file(self.config_file))
+        statements = formats.current_config(list(gin_source.from_file(self.config_file)))
         if not trust_code:
             trust.check(self.config_file, statements)
         return statements

@@ -29,13 +29,13 @@ def opened(
     statements = config.not_users(folder.saved_config(trust_code))
     if gin_source.values(statements).get("Compute.precision") == "bfloat16":
         statements += config.defaults("Compute.precision = 'auto'")  # This machine may lack it.
-    statements += overrides
+    statements += config.defaults("Compute.eager = False") + overrides
     with config.in_force(statements):
         runner, evaluation = Runner(), Evaluation()
         num_envs = min(evaluation.num_envs, evaluation.episodes)
         limit = evaluation.step_limit(runner.max_steps_per_episode)
         with runner.test_environments(num_envs, limit) as environments:
-            agent = runner.agent(environments.spec, runner.seed)
+            agent = runner.new_agent(environments.spec)
             config.check_all_used(statements, agent.idle_bindings())
             folder.load_weights(evaluation.checkpoint, agent.weights())
             yield SavedAgent(agent, environments, runner, evaluation)

@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 
 from dopamine_like import state
-from dopamine_like.errors import UserError
+from dopamine_like.experiment.files import DamagedFileError
 
 Snapshot = dict[str, np.ndarray]
+
+
+class Kept:
+    """A leaf that holds a copy of another, whatever its length."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
 
 
 def take(tree: state.Tree) -> Snapshot:
@@ -26,7 +33,7 @@ def put_back(tree: state.Tree, snapshot: Snapshot, source: object) -> None:
         if path in snapshot and hasattr(leaf, "shape") and snapshot[path].shape != tuple(leaf.shape)
     ]
     if faults:
-        raise UserError(f"{source} does not fit this agent: {'; '.join(faults[:3])}.")
+        raise DamagedFileError(f"{source} does not fit this agent: {'; '.join(faults[:3])}.")
     for path, leaf in leaves.items():
         _write(leaf, snapshot[path])
 
@@ -35,6 +42,8 @@ def _read(leaf: Any) -> np.ndarray:
     match leaf:
         case state.Attribute(owner, name):
             return np.array(json.dumps(getattr(owner, name)).encode())
+        case Kept():
+            return leaf.array
         case np.random.Generator():
             return _read(state.Attribute(leaf.bit_generator, "state"))
         case np.ndarray():
@@ -47,6 +56,8 @@ def _write(leaf: Any, saved: np.ndarray) -> None:
     match leaf:
         case state.Attribute(owner, name):
             setattr(owner, name, json.loads(saved.item()))
+        case Kept():
+            leaf.array = saved
         case np.random.Generator():
             _write(state.Attribute(leaf.bit_generator, "state"), saved)
         case np.ndarray():

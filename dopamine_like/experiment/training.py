@@ -13,20 +13,21 @@ from dopamine_like import backend, catalogue
 from dopamine_like.backend import compute
 from dopamine_like.environments import minatar, names
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import config, gin_source, progress
+from dopamine_like.experiment import (
+    config,
+    dopamine_style,
+    gin_source,
+    preflight,
+    progress,
+    resuming,
+)
 from dopamine_like.experiment.gin_source import Statement
 from dopamine_like.experiment.logs import Row
 from dopamine_like.experiment.protocol import Evaluation
+from dopamine_like.experiment.run import Run
 from dopamine_like.experiment.run_folder import RunFolder
-from dopamine_like.experiment.runner import Run, Runner
+from dopamine_like.experiment.runner import Runner
 
-# Bindings, by how their names start, that do not affect learning.
-_MAY_CHANGE = (
-    "Runner.num_iterations",
-    "Runner.evaluation_steps",
-    "Runner.evaluation_flicker",
-    "Evaluation.",
-)
 _RECORDED_PACKAGES = ("keras", "ale_py", "gymnasium", "numpy")
 
 
@@ -37,6 +38,7 @@ def train(
     gin_files: config.Names = None,
     gin_bindings: config.Names = None,
     trust_code: bool = False,
+    refill_replay: bool = False,
 ) -> list[Row]:
     """Trains an agent in `base_dir`, or resumes the run that is there.
 
@@ -46,6 +48,7 @@ def train(
             none, a run goes on with its saved config, and a new run gets a suitable preset.
         gin_bindings: Bindings, which override the files.
         trust_code: Let a saved config import the modules that it names.
+        refill_replay: If the saved replay memory is damaged, resume with an empty one.
 
     Returns:
         The rows of metrics.csv.
@@ -55,31 +58,39 @@ def train(
     overrides = config.bindings(gin_bindings) + config.arguments(
         env=("Runner.environment", env), seed=("Runner.seed", seed)
     )
-    statements = _chosen_config(folder, config.listed(gin_files), overrides, trust_code) + overrides
+    given = config.listed(gin_files)
+    statements = resuming.kept_bindings(folder)
+    statements += _chosen_config(folder, given, overrides, trust_code) + overrides
     if "Runner.environment" not in gin_source.values(statements):
         raise UserError("Say what to train on, with --env=Pong or --env=CartPole-v1, for example.")
     with config.in_force(statements):
-        rows = _train(folder, statements)
+        rows = _train(folder, statements, given, refill_replay)
     gc.collect()  # Compiled functions hold the replay memory in reference cycles.
     return rows
 
 
-def _train(folder: RunFolder, statements: list[Statement]) -> list[Row]:
+def _train(
+    folder: RunFolder, statements: list[Statement], given: list[str], refill_replay: bool
+) -> list[Row]:
     with contextlib.ExitStack() as cleanup:
         if folder.path.exists():  # A second trainer is refused before it allocates a replay.
             cleanup.enter_context(folder.locked())
-        run, runner = _build(folder, cleanup)
+        run, runner = _build(folder, statements, cleanup)
         info, idle = _info(run, runner), run.agent.idle_bindings()
+        config.check_switches_apply(given)
         config.check_all_used(statements, idle)
         config_text = config.operative_text(without=idle)
+        preflight.check_plan(run, runner, is_new=not folder.has_progress())
         cleanup.enter_context(folder.locked())
-        if resuming := folder.has_progress():
-            _check_same_experiment(folder, config_text)
+        if has_progress := folder.has_progress():
+            resuming.check_same_experiment(folder, config_text)
         else:
+            preflight.check_disk(run, runner, folder)
             folder.describe(config_text, info)
-        progress.announce(runner.environment, info, run.trainer.memory_bytes)
-        run.begin()
-        if resuming and not run.is_complete():
+        progress.announce(runner.environment, run.spec, info, run.trainer.memory_bytes)
+        run.begin(refill_replay)
+        if has_progress and not run.is_complete():
+            preflight.check_disk(run, runner, folder)
             if (versions := folder.info()["versions"]) != info["versions"]:
                 progress.say(f"It was saved under other versions, so it may not repeat: {versions}")
             folder.describe(config_text, info)
@@ -104,11 +115,19 @@ def _chosen_config(
     return config.files(chosen)
 
 
-def _build(folder: RunFolder, cleanup: contextlib.ExitStack) -> tuple[Run, Runner]:
+def _build(
+    folder: RunFolder, statements: list[Statement], cleanup: contextlib.ExitStack
+) -> tuple[Run, Runner]:
     """Builds the run, and leaves in the operative config what its loose values came to mean."""
     gin.bind_parameter("Runner.environment", names.canonical(Runner().environment))
     if folder.has_progress() and compute.Compute().precision == "auto":
         gin.bind_parameter("Compute.precision", folder.info()["precision"])
+    if dopamine_style.is_such(Runner().agent):
+        own = gin_source.values(filter(config.is_users, statements))
+        for key in {"Runner.num_envs", "Evaluation.num_envs"} - own.keys():
+            gin.bind_parameter(key, 1)
+    backend.run_eagerly(compute.Compute().eager)
+    cleanup.callback(backend.run_eagerly, False)
     runner = Runner()
     run = Run(runner, folder, cleanup)
     gin.bind_parameter("Compute.precision", run.agent.precision)
@@ -131,18 +150,3 @@ def _info(run: Run, runner: Runner) -> dict[str, Any]:
             run.agent.epsilon_eval,
         ),
     }
-
-
-def _check_same_experiment(folder: RunFolder, config_text: str) -> None:
-    saved = gin_source.values(gin_source.from_file(folder.config_file))
-    given = gin_source.values(config.defaults(config_text))
-    differences = [
-        f"\n  {key}: was {saved.get(key, 'unset')}, now {given.get(key, 'unset')}"
-        for key in sorted(saved.keys() | given.keys())
-        if saved.get(key) != given.get(key) and not key.startswith(_MAY_CHANGE)
-    ]
-    if differences:
-        raise UserError(
-            f"{folder.path} holds a run with other settings. Repeat them to resume it, or choose "
-            f"another base_dir.{''.join(differences)}"
-        )

@@ -17,11 +17,16 @@ _LARGEST_PRIORITY = 100.0  # As in DQN Zoo.
 @gin.configurable
 @dataclasses.dataclass(frozen=True)
 class Categorical(Returns):
-    """Logits for evenly spaced atoms from `vmin` to `vmax`. The priority is the cross-entropy."""
+    """Logits for evenly spaced atoms from `vmin` to `vmax`. The priority is the cross-entropy.
+
+    Attributes:
+        allow_overflow: Train on even though returns keep falling outside the support.
+    """
 
     num_atoms: Annotated[int, Bounds("a whole number, 2 or more", lambda x: x >= 2)] = 51
     vmin: float = -10.0
     vmax: float = 10.0
+    allow_overflow: bool = False
 
     def __post_init__(self) -> None:
         if self.vmin >= self.vmax:
@@ -56,7 +61,7 @@ class Categorical(Returns):
             ops.ravel(ops.stack([slots, slots + 1])),
             num_segments=count,
         )
-        return ops.stop_gradient(ops.reshape(projected, masses.shape))
+        return ops.reshape(projected, masses.shape)
 
     def loss(self, prediction: Prediction, target: Target) -> tuple[Any, Any]:
         loss = -ops.sum(self.project(target) * ops.log_softmax(prediction.outputs), axis=1)

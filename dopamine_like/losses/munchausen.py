@@ -32,6 +32,6 @@ class Munchausen:
         bonus = self.alpha * ops.clip(self.tau * taken, self.clip_value_min, 0.0)
         log_policy = ops.log_softmax(next_q_values / self.tau)
         policy = ops.exp(log_policy)
-        entropy = -ops.sum(policy * log_policy, axis=1)
+        entropy = -ops.sum(ops.where(policy > 0, policy * log_policy, 0.0), axis=1)
         reward = target.reward + bonus + target.discount * self.tau * entropy
         return target._replace(reward=reward, policy=policy)

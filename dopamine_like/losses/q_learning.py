@@ -7,10 +7,17 @@ from keras import ops
 
 from dopamine_like.losses.returns import Prediction, Returns, Target
 
+_OUT_OF_REACH = -1e30  # Finite, so that a chance of zero times it is zero.
+
 
 def at_actions(outputs: Any, actions: Any) -> Any:
     """Picks from `outputs` [M, A, Z] the entries [M, Z] of `actions` [M]."""
     return ops.sum(outputs * ops.one_hot(actions, outputs.shape[1])[:, :, None], axis=1)
+
+
+def masked(values: Any, illegal: Any) -> Any:
+    """Puts illegal actions out of reach of a maximum or a softmax. None leaves all legal."""
+    return values if illegal is None else ops.where(illegal, _OUT_OF_REACH, values)
 
 
 def greedy_policy(q_values: Any) -> Any:

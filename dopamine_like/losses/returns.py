@@ -15,7 +15,10 @@ class Prediction(NamedTuple):
 
 
 class Target(NamedTuple):
-    """It is `reward + discount * (the return after next_state, under policy)`."""
+    """It is `reward + discount * (the return after next_state, under policy)`.
+
+    No gradient flows through it.
+    """
 
     reward: Any  # [M]
     discount: Any  # [M]
@@ -28,8 +31,7 @@ class Target(NamedTuple):
 
     def samples(self) -> Any:
         """Returns the target [M, Z] for outputs that are themselves returns."""
-        samples = self.reward[:, None] + self.discount[:, None] * self.bootstrap(self.next_outputs)
-        return ops.stop_gradient(samples)
+        return self.reward[:, None] + self.discount[:, None] * self.bootstrap(self.next_outputs)
 
 
 class Returns:

@@ -8,6 +8,8 @@ import keras
 from dopamine_like.networks import initializers
 from dopamine_like.networks.noisy import NoisyDense
 
+_NORM_EPSILON = 1e-6  # Flax's, which PQN uses.
+
 
 @dataclasses.dataclass(frozen=True)
 class Layers:
@@ -15,26 +17,29 @@ class Layers:
 
     Attributes:
         precision: That of hidden layers. Their weights stay float32.
+        layer_norm: Normalises the last axis before each ReLU.
         noise_sigma: Makes dense layers noisy, with this initial scale.
         noise_inputs: Collects the input that each noisy layer adds to the model.
     """
 
     initializer: initializers.Scheme
     precision: str
+    layer_norm: bool = False
     noise_sigma: float | None = None
     noise_inputs: list[Any] = dataclasses.field(default_factory=list)
 
     def convolution(self, x: Any, filters: int, size: int, stride: int, padding: str) -> Any:
-        return keras.layers.Conv2D(
+        x = keras.layers.Conv2D(
             filters,
             size,
             stride,
             padding,
             data_format="channels_last",
-            activation="relu",
+            activation=self._fused_activation,
             dtype=self._hidden_dtype,
             **self._initializers("conv", fan_in=size * size * x.shape[-1]),
         )(x)
+        return self._normalised(x)
 
     def crop(self, x: Any, margins: tuple[tuple[int, int], tuple[int, int]]) -> Any:
         return keras.layers.Cropping2D(margins, "channels_last", dtype=self._hidden_dtype)(x)
@@ -46,19 +51,32 @@ class Layers:
         return keras.layers.Flatten("channels_last", dtype=self._hidden_dtype)(x)
 
     def hidden(self, x: Any, units: int) -> Any:
-        return self._dense(x, units, "relu", self._hidden_dtype, bias=True)
+        x = self._dense(x, units, "dense", self._fused_activation, self._hidden_dtype, bias=True)
+        return self._normalised(x)
 
     def output(self, x: Any, units: int, bias: bool = True) -> Any:
         # As in DQN Zoo, a noisy output layer has only the noisy part of a bias.
-        return self._dense(x, units, None, "float32", bias and self.noise_sigma is None)
+        return self._dense(x, units, "output", None, "float32", bias and self.noise_sigma is None)
 
     @property
     def _hidden_dtype(self) -> str:
         return "mixed_bfloat16" if self.precision == "bfloat16" else "float32"
 
-    def _dense(self, x: Any, units: int, activation: str | None, dtype: str, bias: bool) -> Any:
+    @property
+    def _fused_activation(self) -> str | None:
+        return None if self.layer_norm else "relu"
+
+    def _normalised(self, x: Any) -> Any:
+        if not self.layer_norm:
+            return x
+        x = keras.layers.LayerNormalization(epsilon=_NORM_EPSILON, dtype=self._hidden_dtype)(x)
+        return keras.layers.ReLU(dtype=self._hidden_dtype)(x)
+
+    def _dense(
+        self, x: Any, units: int, kind: str, activation: str | None, dtype: str, bias: bool
+    ) -> Any:
         if self.noise_sigma is None:
-            first_weights = self._initializers("dense", fan_in=x.shape[-1])
+            first_weights = self._initializers(kind, fan_in=x.shape[-1])
             return keras.layers.Dense(units, activation, bias, dtype=dtype, **first_weights)(x)
         self.noise_inputs.append(keras.Input((x.shape[-1] + units,), dtype="float32"))
         layer = NoisyDense(units, activation, self.noise_sigma, bias, dtype=dtype)

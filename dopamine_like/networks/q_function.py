@@ -20,7 +20,7 @@ class QFunction:
     """Maps stacks of observations to features, and features to outputs [M, A, Z]."""
 
     def __init__(self, parts: Parts, spec: Spec, precision: str) -> None:
-        self._parts = parts
+        self.parts, self.spec = parts, spec
         layers = [part for part in (parts.torso, parts.core, parts.head) if part is not None]
         self.weights = [weight for layer in layers for weight in layer.weights]
         self.variables = [variable for layer in layers for variable in layer.variables]
@@ -33,7 +33,7 @@ class QFunction:
 
     def features(self, stacks: Any, training: bool = False) -> Any:
         """Maps [M, S, ...] to [M, F] through the torso alone."""
-        return self._parts.torso(self._encode(stacks), training=training)
+        return self.parts.torso(self._encode(stacks), training=training)
 
     def unroll(
         self, stacks: Any, first: Any, memory: Any, training: bool = False
@@ -42,18 +42,18 @@ class QFunction:
         batch, time, *stack = stacks.shape
         features = self.features(ops.reshape(stacks, (batch * time, *stack)), training)
         features = ops.reshape(features, (batch, time, -1))
-        if self._parts.core is None:
+        if self.parts.core is None:
             return features, memory
-        return self._parts.core(features, first, memory)
+        return self.parts.core(features, first, memory)
 
     def outputs(self, features: Any, draw: Draw) -> Any:
         arguments = [features]
         if "quantiles" in draw:
             arguments.append(draw["quantiles"])
         if self.is_noisy:
-            ends = np.cumsum(self._parts.noise_sizes).tolist()
+            ends = np.cumsum(self.parts.noise_sizes).tolist()
             arguments += [draw["noise"][:, a:b] for a, b in zip([0, *ends], ends, strict=False)]
-        return self._parts.head(arguments)
+        return self.parts.head(arguments)
 
     def draw(
         self, rng: np.random.Generator, passes: tuple[int, ...], rows: int, quantiles: int
@@ -61,7 +61,7 @@ class QFunction:
         """Draws on the host, so that backends agree. `passes` gives the leading axes."""
         draw = {}
         if self.is_noisy:
-            draw["noise"] = noisy.draw_noise(rng, (*passes, 1, sum(self._parts.noise_sizes)))
+            draw["noise"] = noisy.draw_noise(rng, (*passes, 1, sum(self.parts.noise_sizes)))
         if quantiles:
             draw["quantiles"] = rng.random((*passes, rows, quantiles), np.float32)
         return draw

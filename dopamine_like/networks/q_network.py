@@ -17,15 +17,16 @@ from dopamine_like.settings import Count, NonNegative, Positive, PositiveCount
 class Request(NamedTuple):
     """What the agent needs of a network."""
 
-    input_shape: tuple[int, ...]
+    input_shapes: tuple[tuple[int, ...], ...]
     precision: str
     num_actions: int
     outputs_per_action: int | None  # None: one for each quantile that it is given.
     recurrent_units: int  # 0: no core.
+    core_follows_hidden: bool = False  # Otherwise it takes the hidden layer's place.
 
 
 class Parts(NamedTuple):
-    torso: keras.Model  # [M, *input_shape] to [M, F]
+    torso: keras.Model  # A list of inputs [M, *input_shape] to [M, F]
     core: LSTMCore | None
     head: keras.Model  # A list of features [M, F], any quantiles and any noises, to [M, A, Z]
     noise_sizes: tuple[int, ...]
@@ -37,9 +38,11 @@ class QNetwork:
     """Calling it with a `Request` builds the network.
 
     Attributes:
-        torso: None takes `conv_torso` for screens and `dense_torso` for all else.
+        torso: None takes `conv_torso` for screens and `dense_torso` for all else. Where there
+            are images and a vector, each image gets this and the vector gets `dense_torso`.
         hidden_units: Width of the head's hidden layer, or of each dueling stream's. With 0, or
             after a recurrent core, there is none.
+        layer_norm: Normalises every hidden layer before its ReLU.
         torso_gradient_scale: Multiplies the gradient that leaves the head.
         noisy: Every dense layer of the head is noisy, with `noise_sigma` as σ₀.
         quantile_embedding_dim: Cosines that encode a quantile, for IQN.
@@ -48,6 +51,7 @@ class QNetwork:
     torso: Callable[[Any, Layers], Any] | None = None
     hidden_units: Count = 512
     initializer: initializers.Scheme = "fan_in_uniform"
+    layer_norm: bool = False
     shared_bias: bool = False
     dueling: bool = False
     dueling_baseline: heads.Baseline = "mean"
@@ -63,15 +67,28 @@ class QNetwork:
                 f"QNetwork.dueling_baseline = {self.dueling_baseline!r} needs QNetwork.dueling, "
                 "and has no meaning with DQNAgent.distribution."
             )
-        layers = Layers(self.initializer, request.precision)
-        x = keras.Input(request.input_shape, dtype=request.precision)
-        torso = keras.Model(x, (self.torso or torsos.suited_torso)(x, layers))
+        layers = Layers(self.initializer, request.precision, self.layer_norm)
+        torso = self._torso(request, layers)
         width = torso.output.shape[-1]
         if not request.recurrent_units:
             return Parts(torso, None, *self._head(request, layers, width, self.hidden_units))
         core = LSTMCore(width, request.recurrent_units, self.initializer)
-        layers = Layers(self.initializer, "float32")
+        layers = Layers(self.initializer, "float32", self.layer_norm)
         return Parts(torso, core, *self._head(request, layers, core.units, hidden_units=0))
+
+    def _torso(self, request: Request, layers: Layers) -> keras.Model:
+        inputs = [keras.Input(shape, dtype=request.precision) for shape in request.input_shapes]
+        chosen = self.torso or torsos.suited_torso
+        if len(inputs) == 1:
+            features = chosen(inputs[0], layers)
+        else:
+            each = [(chosen if x.ndim > 2 else torsos.dense_torso)(x, layers) for x in inputs]
+            features = keras.layers.Concatenate()(each)
+        if features.ndim != 2:
+            raise UserError(f"A torso must give a vector, not {features.shape[1:]}. Flatten it.")
+        if request.recurrent_units and request.core_follows_hidden and self.hidden_units:
+            features = layers.hidden(features, self.hidden_units)
+        return keras.Model(inputs, features)
 
     def _head(
         self, request: Request, layers: Layers, width: int, hidden_units: int

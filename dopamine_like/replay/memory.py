@@ -46,6 +46,7 @@ class ReplayMemory:
         on_host: bool | None = None,
     ) -> None:
         self.batch_size, self.sampler, self.window = batch_size, sampler, window
+        self.capacity = capacity
         self._ring = capacity // num_envs
         least_ring = window.behind + window.ahead + 2
         if self._ring < least_ring:

@@ -1,0 +1,125 @@
+"""The asynchronous agents' settings, and how their parts fit together."""
+
+import dataclasses
+from typing import ClassVar
+
+import gin
+import keras
+import numpy as np
+
+from dopamine_like import backend, seeds
+from dopamine_like.agents import exploration, optimizers
+from dopamine_like.agents.actor import ActionValues, Actor
+from dopamine_like.agents.asynchronous.learner import SharedLearner
+from dopamine_like.agents.asynchronous.trainer import ActorLearner, AsyncTrainer
+from dopamine_like.agents.descent import Descent
+from dopamine_like.agents.network_agent import NetworkAgent, refuse_noise
+from dopamine_like.agents.recurrence import Recurrence
+from dopamine_like.errors import UserError
+from dopamine_like.interfaces import Spec
+from dopamine_like.losses.rollouts import ActorCritic, Rule
+from dopamine_like.networks.q_function import QFunction
+from dopamine_like.networks.q_network import QNetwork
+from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
+
+_FOR_ACTION_VALUES = (
+    "target_update_period",
+    "epsilon_train",
+    "epsilon_shares",
+    "epsilon_decay_period",
+)
+_FOR_REPLAY = ("unroll_length", "sequential", "burn_in", "batch_size")
+
+
+@gin.configurable(denylist=["spec", "seed"])
+@dataclasses.dataclass
+class AsyncAgent(NetworkAgent):
+    """An `Agent` with a worker for each of `Runner.num_envs`, which all update the same weights.
+
+    Periods count steps, summed over workers.
+
+    Attributes:
+        rule: None takes `ActorCritic`.
+        recurrence: Adds an LSTM after the hidden layer.
+        rollout_length: Steps whose gradients a worker sums before it applies them.
+        learning_rate_period: Steps in which the rate falls to zero. None keeps it constant.
+        epsilon_train, epsilon_shares: Each worker draws its final epsilon from the first, with
+            chances in proportion to the second.
+        epsilon_eval: None makes A3C sample from its policy, as it does in training.
+    """
+
+    asynchronous: ClassVar[bool] = True
+
+    spec: Spec
+    seed: int
+    rule: Rule | None = None
+    network: QNetwork | None = None
+    optimizer: keras.optimizers.Optimizer | None = None
+    recurrence: Recurrence | None = None
+    stack_size: PositiveCount = 4
+    gamma: Fraction = 0.99
+    max_gradient_norm: Positive | None = 40.0
+    rollout_length: PositiveCount = 5
+    learning_rate_period: PositiveCount | None = None
+    target_update_period: PositiveCount = 10_000
+    epsilon_train: tuple[Fraction, ...] = (0.1, 0.01, 0.5)
+    epsilon_shares: tuple[Positive, ...] = (0.4, 0.3, 0.3)
+    epsilon_decay_period: Count = 1_000_000
+    epsilon_eval: Fraction | None = 0.05
+
+    def __post_init__(self) -> None:
+        self._rule = self.rule or ActorCritic()
+        if not 0 < len(self.epsilon_train) == len(self.epsilon_shares):
+            raise UserError("AsyncAgent.epsilon_shares needs a share for each of epsilon_train.")
+        if self.epsilon_eval is None and not self._rule.has_critic:
+            raise UserError("AsyncAgent.epsilon_eval = None is for @ActorCritic() alone.")
+        if self._rule.has_critic and (self.network or QNetwork()).dueling:
+            raise UserError("QNetwork.dueling (with_dueling) has no meaning for A3C.")
+        self.online = self._new_network()
+        refuse_noise(self.online)
+        self.values = ActionValues(self.online, self._rule.readout)
+
+    def idle_bindings(self) -> dict[str, str]:
+        idle = super().idle_bindings()
+        idle |= {f"Recurrence.{name}": "it is for replay." for name in _FOR_REPLAY}
+        if self._rule.has_critic:
+            reason = "A3C has no target network and no epsilon."
+            idle |= {f"AsyncAgent.{name}": reason for name in _FOR_ACTION_VALUES}
+        return idle
+
+    def trainer(self, num_envs: int) -> AsyncTrainer:
+        if num_envs > 1 and not backend.THREADS_CAN_SHARE_WEIGHTS:
+            raise UserError(
+                f"Threads cannot share weights safely on {backend.NAME}, so the asynchronous "
+                "agents need KERAS_BACKEND=tensorflow, or Runner.num_envs = 1. pqn runs on both."
+            )
+        learner = SharedLearner(
+            self._rule,
+            self.online,
+            self.online if self._rule.has_critic else self._new_network(),
+            Descent(self.optimizer or optimizers.rmsprop(), self.online, self.max_gradient_norm),
+            self.learning_rate_period,
+            self.target_update_period,
+        )
+        values = ActionValues(self.online, self._rule.readout, alone=True)
+        return AsyncTrainer(learner, [self._worker(i, values, learner) for i in range(num_envs)])
+
+    def _worker(self, index: int, values: ActionValues, learner: SharedLearner) -> ActorLearner:
+        rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION, index)
+        shares = np.divide(self.epsilon_shares, sum(self.epsilon_shares))
+        final = float(rng.choice(self.epsilon_train, p=shares))
+
+        def epsilon(step: int) -> float | None:
+            if self._rule.has_critic:
+                return None
+            return exploration.linearly_decaying_epsilon(self.epsilon_decay_period, step, 0, final)
+
+        actor = Actor(values, self.stack_size, 1, rng)
+        return ActorLearner(actor, learner, epsilon, self.rollout_length, self.gamma)
+
+    def _new_network(self) -> QFunction:
+        return self.build(
+            self.spec.num_actions + self._rule.has_critic,
+            recurrent_units=self.recurrence.units if self.recurrence else 0,
+            core_follows_hidden=True,
+        )

@@ -1,0 +1,105 @@
+"""The workers. The Runner gives each an environment and a thread."""
+
+import statistics
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dopamine_like import state
+from dopamine_like.agents.actor import Actor
+from dopamine_like.agents.asynchronous.learner import (
+    ACTION,
+    DISCOUNT,
+    FACTS,
+    REWARD,
+    VALID,
+    SharedLearner,
+)
+from dopamine_like.interfaces import Step
+
+
+class ActorLearner:
+    """A `Worker` for one environment. It learns when its rollout is full or its episode ends.
+
+    Args:
+        epsilon: Maps the steps that all workers have taken to this one's epsilon.
+    """
+
+    def __init__(
+        self,
+        actor: Actor,
+        learner: SharedLearner,
+        epsilon: Callable[[int], float | None],
+        rollout_length: int,
+        gamma: float,
+    ) -> None:
+        self._actor, self._learner, self.epsilon = actor, learner, epsilon
+        self._length, self._gamma = rollout_length, gamma
+        self._stacks = np.repeat(actor.stacks, rollout_length + 1, axis=0)
+        self._facts = np.zeros((rollout_length + 1, len(FACTS)), np.float32)
+        self._first_memory = actor.memory.copy()
+        self._time = 0
+
+    def act(self, observation: np.ndarray, first: np.ndarray) -> np.ndarray:
+        actor = self._actor
+        if first[0]:
+            # Steps are left over only if a resume could not repeat their episode.
+            actor.memory[:], self._time = 0, 0
+        memory = actor.memory.copy()
+        actor.epsilon = self.epsilon(self._learner.steps)
+        actions = actor.act(observation, first)
+        if self._time == self._length:
+            self._learn(actor.stacks, actions)
+        if self._time == 0:
+            self._first_memory[:] = memory
+        self._stacks[self._time], self._facts[self._time, ACTION] = actor.stacks[0], actions[0]
+        return actions
+
+    def observe(self, step: Step) -> None:
+        facts = self._facts[self._time]
+        facts[REWARD], facts[DISCOUNT] = step.reward[0], self._gamma * step.discount[0]
+        self._time += 1
+        self._learner.count_step()
+        if step.ended[0]:
+            # After a time limit, Sarsa needs the action that would have come next.
+            actions = self._actor.act(step.final_observation, ~step.ended)
+            self._learn(self._actor.stacks, actions)
+
+    def state(self) -> state.Tree:
+        return {
+            "actor": self._actor.state(),
+            "stacks": self._stacks,
+            "facts": self._facts,
+            "first_memory": self._first_memory,
+            **state.attributes(self, "_time"),
+        }
+
+    def _learn(self, next_stacks: np.ndarray, next_actions: np.ndarray) -> None:
+        self._stacks[self._time], self._facts[self._time, ACTION] = next_stacks[0], next_actions[0]
+        self._facts[: self._time, VALID], self._facts[self._time :, VALID] = 1, 0
+        self._learner.learn(self._stacks, self._facts, self._first_memory)
+        self._time = 0
+
+
+class AsyncTrainer:
+    """A `Trainer` that is a `Team`."""
+
+    memory_bytes = 0
+
+    def __init__(self, learner: SharedLearner, workers: Sequence[ActorLearner]) -> None:
+        self._learner, self.workers = learner, workers
+
+    def settle(self) -> None:
+        """The Runner has waited for the workers, and nothing else runs."""
+
+    def statistics(self) -> dict[str, float]:
+        epsilons = [worker.epsilon(self._learner.steps) for worker in self.workers]
+        known = [epsilon for epsilon in epsilons if epsilon is not None]
+        return self._learner.statistics() | ({"epsilon": statistics.fmean(known)} if known else {})
+
+    def state(self) -> state.Tree:
+        workers = state.numbered(worker.state() for worker in self.workers)
+        return {"learner": self._learner.state(), "workers": workers}
+
+    def close(self) -> None:
+        """It holds nothing open."""

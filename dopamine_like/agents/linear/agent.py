@@ -1,0 +1,155 @@
+"""The linear agents' settings, and how their parts fit together."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import gin
+import numpy as np
+from gymnasium import spaces
+
+from dopamine_like import seeds, state
+from dopamine_like.agents import exploration
+from dopamine_like.agents.linear import coordinates, true_values
+from dopamine_like.agents.linear.approximators import Approximator, Linear, Neural
+from dopamine_like.agents.linear.features import Features, OneHot, Raw, TileCoding
+from dopamine_like.agents.linear.player import Given, Player
+from dopamine_like.agents.linear.trainer import LinearTrainer, Rule
+from dopamine_like.interfaces import Spec
+from dopamine_like.networks.q_network import QNetwork
+from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
+
+Policy = tuple[Fraction, ...] | Callable[[Any], Any]
+
+_FOR_EPSILON = ("epsilon_train", "epsilon_decay_period")
+
+
+@gin.configurable(denylist=["spec", "seed"])
+@dataclasses.dataclass
+class LinearAgent:
+    """An `Agent` that takes one small gradient step for each step that it plays.
+
+    Attributes:
+        rule: 'mc' and 'td' predict V under a given policy. The others learn Q, for control.
+        features: None takes `OneHot` for discrete observations. For others it takes `TileCoding`,
+            or `Raw` if there is a network.
+        network: Reads the features, in place of a linear function of them.
+        bounds: A (low, high) for each dimension of the observation, in place of its space's.
+        update_horizon: The n of n-step returns. Monte Carlo always waits for the episode's end.
+        step_size_halving: Episodes after which the step size is halved; it falls as 1 / episodes.
+        policy_to_predict: A chance for each action, or a function from an observation to those.
+            None is uniform.
+        behaviour: A policy to play instead. Prediction corrects for it by importance sampling.
+    """
+
+    spec: Spec
+    seed: int
+    rule: Literal["mc", "td", "mc_control", "sarsa", "q"] = "sarsa"
+    features: Features | None = None
+    network: QNetwork | None = None
+    bounds: tuple[tuple[float, float], ...] | None = None
+    initial_weights: float | tuple[float, ...] = 0.0
+    gamma: Fraction = 1.0
+    update_horizon: PositiveCount = 1
+    step_size: Positive = 0.1
+    step_size_halving: Positive | None = None
+    policy_to_predict: Policy | None = None
+    behaviour: Policy | None = None
+    epsilon_train: Fraction = 0.1
+    epsilon_decay_period: Count = 0
+    epsilon_eval: Fraction = 0.0
+
+    def __post_init__(self) -> None:
+        self.precision = "float32"
+        self._predicts, self._waits = self.rule in ("mc", "td"), self.rule.startswith("mc")
+        axes = coordinates.axes_of(self.spec.space, self.bounds)
+        continuous = Raw if self.network else TileCoding
+        features = self.features or (OneHot if axes.is_discrete.all() else continuous)()
+        self._encoding = features.encoding(axes)
+        size, columns = self._encoding.size, 1 if self._predicts else self.spec.num_actions
+        self._values: Approximator = (
+            Neural(size, columns, self.network, self.seed)
+            if self.network
+            else Linear(size, columns, self.initial_weights)
+        )
+        self._predicted = self._given(self.policy_to_predict) if self._predicts else None
+        self._behaviour = self._given(self.behaviour) if self.behaviour else self._predicted
+
+    def idle_bindings(self) -> dict[str, str]:
+        idle: dict[str, str] = {}
+        if self._behaviour:
+            idle |= dict.fromkeys(_FOR_EPSILON, "it plays a given policy.")
+        if self._predicts:
+            idle["epsilon_eval"] = "it plays a given policy."
+        else:
+            idle["policy_to_predict"] = "this rule is for control. See LinearAgent.behaviour."
+        if self._waits:
+            idle["update_horizon"] = "Monte Carlo waits for the episode's end."
+        if self.network:
+            idle["initial_weights"] = "the network has an initializer."
+        return {f"LinearAgent.{name}": reason for name, reason in idle.items()}
+
+    def weights(self) -> state.Tree:
+        return self._values.weights()
+
+    def policy(self, num_envs: int, rng: np.random.Generator) -> Player:
+        return Player(
+            self.spec, self._encoding, self._values, self._predicted, rng, self.epsilon_eval
+        )
+
+    def trainer(self, num_envs: int) -> LinearTrainer:
+        rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION)
+        rule = Rule(
+            horizon=math.inf if self._waits else self.update_horizon,
+            gamma=self.gamma,
+            predicted=self._predicted,
+            follows_action=self.rule in ("sarsa", "mc_control"),
+            step_size=self._step_size,
+            epsilon=self._epsilon,
+        )
+        player = Player(self.spec, self._encoding, self._values, self._behaviour, rng)
+        return LinearTrainer(player, self._values, rule, num_envs, lambda: self._errors(player))
+
+    def _step_size(self, episodes: int) -> float:
+        decay = 1 + episodes / (self.step_size_halving or math.inf)
+        return self.step_size * self._encoding.step_share / decay
+
+    def _epsilon(self, step: int) -> float:
+        period, final = self.epsilon_decay_period, self.epsilon_train
+        return exploration.linearly_decaying_epsilon(period, step, 0, final)
+
+    def _given(self, policy: Policy | None) -> Given:
+        return Given(policy, self.spec.num_actions)
+
+    def _errors(self, player: Player) -> dict[str, float]:
+        """The root mean square error, unweighted over states, where the true values are known."""
+        if self._true_values is None:
+            return {}
+        learnt = [self._values.values(player.features((float(s),))) for s in self._states]
+        return {"value_error": float(np.sqrt(np.mean(np.square(learnt - self._true_values))))}
+
+    @property
+    def _states(self) -> range:
+        return range(self.spec.space.start, self.spec.space.start + self.spec.space.n)
+
+    @functools.cached_property
+    def _true_values(self) -> np.ndarray | None:
+        spec, count = self.spec, self.spec.num_actions
+        is_small = (
+            isinstance(spec.space, spaces.Discrete) and spec.space.n <= true_values.MOST_STATES
+        )
+        if not is_small or spec.masked or not (table := spec.transitions()):
+            return None
+        actions = range(spec.first_action, spec.first_action + count)
+        model = true_values.Model(table, self._states, actions, self.gamma)
+        fixed = self._predicted or (self._behaviour if self.rule != "q" else None)
+        chances = np.array([(fixed or self._given(None)).chances(s, None) for s in self._states])
+        if not fixed:
+            epsilon = 0 if self.rule == "q" else self.epsilon_train
+            return model.best_action_values(chances, lambda p: (1 - epsilon) * p + epsilon / count)
+        values = model.action_values(chances)
+        if values is None or not self._predicts:
+            return values
+        return np.sum(chances * values, axis=1, keepdims=True)

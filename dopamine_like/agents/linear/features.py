@@ -1,0 +1,166 @@
+"""Features, computed from an observation's coordinates: a number for each of its dimensions."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gin
+import numpy as np
+
+from dopamine_like.agents.linear.coordinates import Axes, Point
+from dopamine_like.errors import UserError
+from dopamine_like.settings import Count, PositiveCount
+
+_MOST_FEATURES = 2**24
+_ROUNDING = 1e-9  # Keeps a point that is exactly on a tile's edge from falling just short of it.
+
+
+class Active(NamedTuple):
+    """The features that are not zero."""
+
+    where: Any  # Indices, or a slice.
+    amounts: np.ndarray
+
+
+class Encoding(NamedTuple):
+    size: int
+    encode: Callable[[Point], Active]
+    step_share: float = 1.0  # The part of the step size that each active feature gets.
+
+
+class Features:
+    def encoding(self, axes: Axes) -> Encoding:
+        raise NotImplementedError
+
+    def _checked(self, size: int) -> int:
+        if size > _MOST_FEATURES:
+            raise UserError(
+                f"{type(self).__name__} would make over {_MOST_FEATURES:,} features of these "
+                "observations, which is the limit. Choose coarser ones, or a deep agent."
+            )
+        return size
+
+
+@gin.configurable
+class OneHot(Features):
+    """A feature for each state, which makes the agent tabular."""
+
+    def encoding(self, axes: Axes) -> Encoding:
+        if not axes.is_discrete.all():
+            raise UserError("A table needs discrete observations. Try @TileCoding().")
+        counts = [int(width) for width in axes.widths()]
+        size = self._checked(math.prod(counts))
+        strides, one = _strides(counts), np.ones(1)
+        return Encoding(
+            size,
+            lambda point: Active([int(np.dot(point - axes.low, strides))], one),
+        )
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class TileCoding(Features):
+    """Overlapping grids, with one feature on in each. The step size is shared among them.
+
+    Attributes:
+        tiles: A tile's width is this fraction of each axis.
+    """
+
+    tilings: PositiveCount = 8
+    tiles: PositiveCount = 8
+
+    def encoding(self, axes: Axes) -> Encoding:
+        counts = [self.tiles + (self.tilings > 1)] * len(axes.low)  # Shifted grids need one more.
+        size = self._checked(self.tilings * math.prod(counts))
+        strides, scale = _strides(counts), self.tiles / axes.widths()
+        starts, ones = np.arange(0, size, size // self.tilings), np.ones(self.tilings)
+        # Axes shift at the rates 1, 3, 5, ..., since equal shifts generalise along the diagonal.
+        rates = 2 * np.arange(len(counts)) + 1
+        offsets = np.outer(np.arange(self.tilings), rates) % self.tilings / self.tilings
+        offsets += _ROUNDING
+        highest = self.tiles - 2 * _ROUNDING
+
+        def encode(point: Point) -> Active:
+            place = np.minimum(np.maximum((point - axes.low) * scale, 0), highest)
+            return Active((place + offsets).astype(np.intp).dot(strides) + starts, ones)
+
+        return Encoding(size, encode, 1 / self.tilings)
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class StateAggregation(Features):
+    """Cuts each axis into equal groups, and has a feature for each cell."""
+
+    groups: PositiveCount = 10
+
+    def encoding(self, axes: Axes) -> Encoding:
+        return TileCoding(tilings=1, tiles=self.groups).encoding(axes)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Basis(Features):
+    """A feature for each choice of degrees up to `order`, over axes scaled to [0, 1]."""
+
+    order: Count = 5
+
+    def encoding(self, axes: Axes) -> Encoding:
+        dimensions, widths = len(axes.low), axes.widths()
+        size = self._checked((self.order + 1) ** dimensions)
+        degrees = np.array(list(itertools.product(range(self.order + 1), repeat=dimensions)))
+        before = axes.low - axes.is_discrete  # State s of n, counted from 1, is at s / n.
+        return Encoding(
+            size, lambda point: Active(slice(None), self._terms((point - before) / widths, degrees))
+        )
+
+    def _terms(self, x: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Fourier(_Basis):
+    """cos(pi * degrees . x)"""
+
+    def _terms(self, x: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+        return np.cos(np.pi * degrees.dot(x))
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Polynomial(_Basis):
+    """The product of x ** degrees."""
+
+    def _terms(self, x: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+        return np.prod(x**degrees, axis=1)
+
+
+@gin.configurable
+class Raw(Features):
+    """The coordinates themselves."""
+
+    def encoding(self, axes: Axes) -> Encoding:
+        return Encoding(len(axes.low), lambda point: Active(slice(None), np.array(point)))
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class Listed(Features):
+    """Features written out, as a row for each state of a table."""
+
+    rows: tuple[tuple[float, ...], ...] = gin.REQUIRED
+
+    def encoding(self, axes: Axes) -> Encoding:
+        table = OneHot().encoding(axes)
+        if len(self.rows) != table.size or len(set(map(len, self.rows))) != 1:
+            raise UserError(f"Listed.rows needs {table.size} rows, all of one length.")
+        rows = np.array(self.rows)
+        return Encoding(
+            rows.shape[1], lambda point: Active(slice(None), rows[table.encode(point).where[0]])
+        )
+
+
+def _strides(counts: list[int]) -> np.ndarray:
+    return np.cumprod([1, *counts[:-1]])

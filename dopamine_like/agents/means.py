@@ -1,0 +1,34 @@
+"""Averages what updates report."""
+
+import math
+from typing import Any
+
+from dopamine_like import state
+from dopamine_like.errors import TrainingError
+
+
+class Means:
+    def __init__(self) -> None:
+        self._totals: dict[str, float] = {}
+        self._updates_in_totals = 0
+
+    def add(self, scalars: dict[str, Any], updates: int = 1) -> None:
+        """Takes a number for each name, or an array with one for each update."""
+        for name, values in scalars.items():
+            total = float(values.sum() if hasattr(values, "sum") else values)
+            if not math.isfinite(total):
+                raise TrainingError(
+                    f"The loss or its gradient is no longer finite ({name} is {total}). "
+                    "A lower learning rate or smaller rewards may help."
+                )
+            self._totals[name] = self._totals.get(name, 0.0) + total
+        self._updates_in_totals += updates
+
+    def take(self) -> dict[str, float]:
+        """Returns the means over the updates since the last call."""
+        means = {name: total / self._updates_in_totals for name, total in self._totals.items()}
+        self._totals, self._updates_in_totals = {}, 0
+        return means
+
+    def state(self) -> state.Tree:
+        return state.attributes(self, "_totals", "_updates_in_totals")

@@ -1,0 +1,67 @@
+"""What the deep agents share."""
+
+import functools
+
+import numpy as np
+
+from dopamine_like import seeds, state
+from dopamine_like.agents.actor import ActionValues, Actor
+from dopamine_like.backend.compute import Compute
+from dopamine_like.errors import UserError
+from dopamine_like.interfaces import Spec
+from dopamine_like.networks import inputs
+from dopamine_like.networks.q_function import QFunction
+from dopamine_like.networks.q_network import QNetwork, Request
+
+
+class NetworkAgent:
+    """An `Agent` that plays by one network. A subclass sets these attributes and adds `trainer`."""
+
+    spec: Spec
+    seed: int
+    network: QNetwork | None
+    stack_size: int
+    epsilon_eval: float | None
+    online: QFunction
+    values: ActionValues  # Shared by all policies, so that it is compiled once.
+
+    @functools.cached_property
+    def precision(self) -> str:
+        image_precision = Compute().image_precision()
+        return image_precision if inputs.holds_pixels(self.spec) else "float32"
+
+    def idle_bindings(self) -> dict[str, str]:
+        return {} if self.online.is_noisy else {"QNetwork.noise_sigma": "QNetwork.noisy is off."}
+
+    def weights(self) -> state.Tree:
+        return state.numbered(self.online.weights)
+
+    def policy(self, num_envs: int, rng: np.random.Generator) -> Actor:
+        actor = Actor(self.values, self.stack_size, num_envs, rng)
+        actor.epsilon = self.epsilon_eval
+        return actor
+
+    def build(
+        self,
+        num_actions: int,
+        outputs_per_action: int | None = 1,
+        recurrent_units: int = 0,
+        core_follows_hidden: bool = False,
+    ) -> QFunction:
+        """Returns a new network, with the same first weights each time."""
+        request = Request(
+            tuple(inputs.input_shape(part, self.stack_size) for part in self.spec.parts),
+            self.precision,
+            num_actions,
+            outputs_per_action,
+            recurrent_units,
+            core_follows_hidden,
+        )
+        with seeds.seeded_weights(self.seed):
+            parts = (self.network or QNetwork())(request)
+        return QFunction(parts, self.spec, self.precision)
+
+
+def refuse_noise(network: QFunction) -> None:
+    if network.is_noisy:
+        raise UserError("QNetwork.noisy (with_noisy) is for DQNAgent alone.")

@@ -1,0 +1,179 @@
+"""The parallelised Q-network (Gallici et al., 2025)."""
+
+import dataclasses
+from typing import Any
+
+import gin
+import keras
+import numpy as np
+from keras import ops
+
+from dopamine_like import backend, hardware, seeds, state
+from dopamine_like.agents import exploration, optimizers
+from dopamine_like.agents.actor import ActionValues, Actor
+from dopamine_like.agents.descent import Descent, Scalars, repeated
+from dopamine_like.agents.means import Means
+from dopamine_like.agents.network_agent import NetworkAgent, refuse_noise
+from dopamine_like.errors import UserError
+from dopamine_like.interfaces import Spec, Step
+from dopamine_like.losses import q_learning
+from dopamine_like.losses.rollouts import lambda_returns
+from dopamine_like.networks.q_network import QNetwork
+from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
+
+_COPIES_OF_ROLLOUT = 3  # Itself, its shuffle and the backend's.
+
+
+@gin.configurable(denylist=["spec", "seed"])
+@dataclasses.dataclass
+class PQNAgent(NetworkAgent):
+    """An `Agent` that learns Q(lambda) from many environments, with no replay and no target.
+
+    Attributes:
+        trace_decay: Lambda. Traces are not cut at exploratory actions.
+        rollout_length: Steps of each environment between rounds of learning.
+        epochs, minibatches: Each round is so many passes over the rollout, in so many parts.
+        learning_rate_period: Steps in which the rate falls to zero. None keeps it constant.
+    """
+
+    spec: Spec
+    seed: int
+    network: QNetwork | None = None
+    optimizer: keras.optimizers.Optimizer | None = None
+    stack_size: PositiveCount = 4
+    gamma: Fraction = 0.99
+    trace_decay: Fraction = 0.65
+    max_gradient_norm: Positive | None = 10.0
+    rollout_length: PositiveCount = 32
+    epochs: PositiveCount = 2
+    minibatches: PositiveCount = 32
+    learning_rate_period: PositiveCount | None = None
+    epsilon_train: Fraction = 0.001
+    epsilon_eval: Fraction = 0.0
+    epsilon_decay_period: Count = 5_000_000
+
+    def __post_init__(self) -> None:
+        self.online = self.build(self.spec.num_actions)
+        refuse_noise(self.online)
+        self.values = ActionValues(self.online, lambda outputs: outputs[:, :, 0])
+
+    def trainer(self, num_envs: int) -> "PQNTrainer":
+        steps = num_envs * self.rollout_length
+        if steps % self.minibatches:
+            raise UserError(
+                f"PQNAgent.minibatches = {self.minibatches} must divide the {steps} steps of a "
+                "rollout, which is Runner.num_envs times PQNAgent.rollout_length."
+            )
+        frame = np.empty(self.spec.shape, self.spec.dtype)
+        hardware.check_room(
+            _COPIES_OF_ROLLOUT * steps * self.stack_size * frame.nbytes,
+            f"A rollout of {steps:,} steps",
+            "Lower Runner.num_envs or PQNAgent.rollout_length.",
+        )
+        return PQNTrainer(self, num_envs)
+
+
+class PQNTrainer:
+    """A `Trainer`. It learns from a full rollout when it is shown the state that follows."""
+
+    memory_bytes = 0
+
+    def __init__(self, agent: PQNAgent, num_envs: int) -> None:
+        self._agent, network = agent, agent.online
+        rng = seeds.generator(agent.seed, seeds.Stream.EXPLORATION)
+        self._actor = Actor(agent.values, agent.stack_size, num_envs, rng)
+        self._rng = seeds.generator(agent.seed, seeds.Stream.REPLAY)
+        shape = (agent.rollout_length, num_envs)
+        self._stacks = np.zeros((shape[0], *self._actor.stacks.shape), agent.spec.dtype)
+        self._action, self._ended = np.zeros(shape, np.int32), np.zeros(shape, bool)
+        self._reward, self._discount, self._next_value = np.zeros((3, *shape), np.float32)
+        self._steps = self._updates = self._time = 0
+        self._means = Means()
+        optimizer = agent.optimizer or optimizers.radam()
+        self._descent = Descent(optimizer, network, agent.max_gradient_norm)
+        repeats = backend.repeats_well(network.is_convolutional)
+        self._calls_per_epoch = 1 if repeats else agent.minibatches
+        self._run = backend.compile_function(
+            repeated(self._update), writes=self._descent.writes, xla=not network.is_convolutional
+        )
+
+    def act(self, observation: np.ndarray, first: np.ndarray) -> np.ndarray:
+        values = self._actor.see(observation, first)
+        if self._time:
+            # An episode that a resume could not repeat ends here, with no value to go on.
+            self._discount[self._time - 1, first & ~self._ended[self._time - 1]] = 0
+            self._next_value[self._time - 1, ~first] = values.max(axis=1)[~first]
+        if self._time == len(self._action):
+            self._learn()
+            self._time = 0
+            values = self._actor.see(self._actor.stacks, first)
+        self._actor.epsilon = self._epsilon()
+        self._stacks[self._time] = self._actor.stacks
+        self._action[self._time] = actions = self._actor.choose(values)
+        return actions
+
+    def observe(self, step: Step) -> None:
+        time = self._time
+        self._reward[time], self._ended[time] = step.reward, step.ended
+        self._discount[time] = self._agent.gamma * step.discount
+        self._next_value[time] = 0
+        if (truncated := step.ended & (step.discount > 0)).any():
+            values = self._actor.q_values(step.final_observation, np.zeros_like(truncated))
+            self._next_value[time, truncated] = values.max(axis=1)[truncated]
+        self._steps += len(step.reward)
+        self._time += 1
+
+    def settle(self) -> None:
+        """Nothing runs in the background."""
+
+    def statistics(self) -> dict[str, float]:
+        rate = float(self._descent.rate_at(self._steps, self._agent.learning_rate_period))
+        counts = {"updates": self._updates, "epsilon": self._epsilon(), "learning_rate": rate}
+        return counts | self._means.take()
+
+    def state(self) -> state.Tree:
+        return {
+            "actor": self._actor.state(),
+            "online": state.numbered(self._agent.online.variables),
+            "optimizer": self._descent.state(),
+            "rng": self._rng,
+            "stacks": self._stacks,
+            "action": self._action,
+            "ended": self._ended,
+            "reward": self._reward,
+            "discount": self._discount,
+            "next_value": self._next_value,
+            **self._means.state(),
+            **state.attributes(self, "_steps", "_updates", "_time"),
+        }
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+    def _epsilon(self) -> float:
+        period, final = self._agent.epsilon_decay_period, self._agent.epsilon_train
+        return exploration.linearly_decaying_epsilon(period, self._steps, 0, final)
+
+    def _learn(self) -> None:
+        agent = self._agent
+        trace = np.float32(agent.trace_decay) * ~self._ended
+        returns = np.stack(lambda_returns(self._reward, self._discount, self._next_value, trace))
+        stacks = self._stacks.reshape(returns.size, *self._stacks.shape[2:])
+        # As in the authors' code, a round has the rate of its rollout's first step.
+        rate = self._descent.rate_at(self._steps - returns.size, agent.learning_rate_period)
+        for _ in range(agent.epochs):
+            order = self._rng.permutation(returns.size).reshape(agent.minibatches, -1)
+            for rows in np.split(order, self._calls_per_epoch):
+                batches = stacks[rows], self._action.ravel()[rows], returns.ravel()[rows]
+                self._means.add(self._run(*batches, np.full(len(rows), rate)), len(rows))
+                self._updates += len(rows)
+
+    def _update(self, stacks: Any, action: Any, returns: Any, rate: Any) -> Scalars:
+        def objective() -> tuple[Any, None, Scalars]:
+            network = self._agent.online
+            outputs = network.outputs(network.features(stacks, training=True), {})
+            q = q_learning.at_actions(outputs, action)[:, 0]
+            loss = ops.mean(q_learning.clipped_error_loss(returns - q, None))
+            return loss, None, {"mean_q": ops.mean(q), "td_error": ops.mean(ops.abs(returns - q))}
+
+        return self._descent(objective, rate)[1]

@@ -1,0 +1,76 @@
+"""Makes one Gymnasium environment from its name."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+
+from dopamine_like.environments import (
+    minatar,
+    names,
+    py_environment,
+    textbook,  # noqa: F401  Registers its tasks.
+)
+from dopamine_like.errors import UserError, suggest
+
+Factory = Callable[[], gymnasium.Env[Any, Any]]
+
+
+def find(name: str, arguments: dict[str, Any]) -> Factory:
+    """Takes a registered id, or "module:Name" for a class, a factory or an id of that module."""
+    module_name, _, identifier = name.rpartition(":")
+    module = _imported(module_name, name) if module_name else None
+    create = getattr(module, identifier, None) or functools.partial(_make, _registered(identifier))
+    return functools.partial(_create, name, create, arguments)
+
+
+def _imported(module_name: str, name: str) -> Any:
+    parts = module_name.split(".")
+    if not all(part.isidentifier() for part in parts) or module_name.endswith(".py"):
+        raise UserError(f"Name a module, not a file: my_envs:Maze, say, in place of {name}.")
+    try:
+        return importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise UserError(f"Cannot import the environment {name}: {error}.") from error
+
+
+def _registered(identifier: str) -> gymnasium.envs.registration.EnvSpec | str:
+    """Another process can make an environment from its entry, without the same registry."""
+    if identifier.startswith(minatar.NAMESPACE):
+        minatar.register()
+    return gymnasium.registry.get(identifier, identifier)
+
+
+def _create(
+    name: str, create: Callable[..., Any], arguments: dict[str, Any]
+) -> gymnasium.Env[Any, Any]:
+    try:
+        environment = create(**arguments)
+    except TypeError as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(
+            f"Cannot make {name}: {cause}. Its arguments go in a binding such as "
+            "\"GymEnvironment.arguments={'size': 5}\"."
+        ) from error
+    if py_environment.is_one(environment):
+        return py_environment.AsGymnasium(environment)
+    if not isinstance(environment, gymnasium.Env):
+        raise UserError(f"{name} gives a {type(environment).__name__}, not a gymnasium.Env.")
+    return minatar.repeatable(environment) if name.startswith(minatar.NAMESPACE) else environment
+
+
+def _make(entry: Any, **arguments: Any) -> gymnasium.Env[Any, Any]:
+    identifier = getattr(entry, "id", entry)
+    try:
+        return gymnasium.make(entry, **arguments)
+    except gymnasium.error.UnregisteredEnv as error:
+        others = [known for known in gymnasium.registry if not names.atari_game(known)]
+        nearest = suggest(identifier, [*names.atari_games(), *others])
+        raise UserError(
+            f"There is no environment named {identifier}.{nearest} "
+            "`dopamine-like list` shows the Atari games."
+        ) from error
+    except gymnasium.error.Error as error:
+        raise UserError(f"Cannot make {identifier}: {error}") from error

@@ -1,0 +1,59 @@
+"""A TF-Agents `PyEnvironment` as a Gymnasium one. It needs nothing of TF-Agents itself."""
+
+import contextlib
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+def is_one(environment: object) -> bool:
+    return any(kind.__name__ == "PyEnvironment" for kind in type(environment).__mro__)
+
+
+class AsGymnasium(gymnasium.Env[Any, Any]):
+    """An episode that ends with a discount above zero has met a time limit."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment = environment
+        self.observation_space = _space(environment.observation_spec())
+        self._action_spec = environment.action_spec()
+        self.action_space = actions = _space(self._action_spec)
+        is_box = isinstance(actions, spaces.Box)
+        if is_box and actions.dtype.kind in "iu" and actions.low.size == 1:
+            low, high = actions.low.item(), actions.high.item()
+            self.action_space = spaces.Discrete(high - low + 1, start=low)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is not None:
+            with contextlib.suppress(NotImplementedError):  # Seeding is optional there.
+                self._environment.seed(seed)
+        return self._environment.reset().observation, {}
+
+    def step(self, action: Any) -> Any:
+        spec = self._action_spec
+        outcome = self._environment.step(np.full(spec.shape, action, spec.dtype))
+        terminated = bool(outcome.is_last() and outcome.discount == 0)
+        truncated = bool(outcome.is_last()) and not terminated
+        return outcome.observation, float(outcome.reward), terminated, truncated, {}
+
+    def render(self) -> Any:
+        return self._environment.render("rgb_array")
+
+    def close(self) -> None:
+        self._environment.close()
+
+
+def _space(spec: Any) -> Any:
+    if isinstance(spec, dict):
+        return spaces.Dict({key: _space(part) for key, part in spec.items()})
+    if isinstance(spec, tuple | list):
+        return spaces.Tuple(map(_space, spec))
+    kind = np.dtype(spec.dtype)
+    if kind.kind == "b":
+        return spaces.Box(0, 1, spec.shape, kind.type)
+    widest = np.finfo(kind) if kind.kind == "f" else np.iinfo(kind)
+    bounds = getattr(spec, "minimum", widest.min), getattr(spec, "maximum", widest.max)
+    low, high = (np.full(spec.shape, bound, kind) for bound in bounds)
+    return spaces.Box(low, high, spec.shape, kind.type)

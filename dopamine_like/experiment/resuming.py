@@ -1,0 +1,48 @@
+"""What must stay the same when a run goes on."""
+
+from typing import Any
+
+from dopamine_like.errors import UserError
+from dopamine_like.experiment import config, gin_source
+from dopamine_like.experiment.gin_source import Statement
+from dopamine_like.experiment.run_folder import RunFolder
+
+# Bindings, by how their names start, that do not affect learning.
+_MAY_CHANGE = (
+    "Runner.num_iterations",
+    "Runner.evaluation_steps",
+    "Runner.evaluation_flicker",
+    "Evaluation.",
+    "Categorical.allow_overflow",
+    "Compute.eager",
+    "GymEnvironment.processes",
+)
+_KEPT = ("GymEnvironment.action_mask", "GymEnvironment.split_observations")
+
+
+def kept_bindings(folder: RunFolder) -> list[Statement]:
+    """A run reads its observations as it did at its start, whatever the defaults are now."""
+    saved = _saved_values(folder) if folder.has_progress() else {}
+    return config.defaults(
+        "".join(f"{key} = {saved[key] is True}\n" for key in _KEPT if key in saved)
+    )
+
+
+def check_same_experiment(folder: RunFolder, config_text: str) -> None:
+    saved, given = _saved_values(folder), gin_source.values(config.defaults(config_text))
+    # A parameter that is newer than the run has a default that keeps the run as it was.
+    newer = {key for key in given.keys() - saved.keys() if given[key] == config.default_of(key)}
+    differences = [
+        f"\n  {key}: was {saved.get(key, 'unset')}, now {given.get(key, 'unset')}"
+        for key in sorted((saved.keys() | given.keys()) - newer)
+        if saved.get(key) != given.get(key) and not key.startswith(_MAY_CHANGE)
+    ]
+    if differences:
+        raise UserError(
+            f"{folder.path} holds a run with other settings. Repeat them to resume it, or choose "
+            f"another base_dir.{''.join(differences)}"
+        )
+
+
+def _saved_values(folder: RunFolder) -> dict[str, Any]:
+    return gin_source.values(folder.saved_config(trust_code=True))  # It is only read.

@@ -1,0 +1,216 @@
+"""Runs iterations: train, evaluate, checkpoint, log."""
+
+import contextlib
+import dataclasses
+import statistics
+import time
+from typing import cast
+
+from dopamine_like import seeds, state
+from dopamine_like.environments.batch import Environments, Episode
+from dopamine_like.errors import Interrupted, UserError
+from dopamine_like.experiment import progress, snapshots
+from dopamine_like.experiment.checkpoints import Checkpointer
+from dopamine_like.experiment.logs import EpisodeLog, MetricsLog, Row
+from dopamine_like.experiment.play import play
+from dopamine_like.experiment.protocol import Evaluation
+from dopamine_like.experiment.run_folder import RunFolder
+from dopamine_like.experiment.runner import Runner
+from dopamine_like.experiment.stepping import Stepping
+from dopamine_like.experiment.stop import Stop
+from dopamine_like.experiment.tensorboard_log import TensorBoardLog
+from dopamine_like.interfaces import Replaying, Team, Worker
+
+
+@dataclasses.dataclass
+class _Iteration:
+    """What is known so far of the iteration under way."""
+
+    scores: list[float] = dataclasses.field(default_factory=list)
+    training_seconds: float = 0.0
+    seconds: float = 0.0  # The run's age when it was stopped within this iteration.
+
+    def clear(self) -> None:
+        self.scores, self.training_seconds, self.seconds = [], 0.0, 0.0
+
+
+class Run:
+    """A Runner's plan under way. Building it touches no file; `cleanup` closes what it opens."""
+
+    def __init__(self, runner: Runner, folder: RunFolder, cleanup: contextlib.ExitStack) -> None:
+        self._runner, self._folder, self._cleanup = runner, folder, cleanup
+        is_team = getattr(runner.agent, "asynchronous", False)
+        self._batches = [
+            cleanup.enter_context(runner.training_environments(size))
+            for size in ([1] * runner.num_envs if is_team else [runner.num_envs])
+        ]
+        self.spec = self._batches[0].spec
+        self.agent = runner.new_agent(self.spec)
+        self.trainer = trainer = self.agent.trainer(runner.num_envs)
+        cleanup.callback(trainer.close)
+        workers = trainer.workers if isinstance(trainer, Team) else [cast(Worker, trainer)]
+        self._stepping = Stepping(workers, self._batches, runner.clip_rewards)
+        self._test_environments: Environments | None = None
+        self._metrics, self._episodes = MetricsLog(folder.path), EpisodeLog(folder.path)
+        weights = snapshots.take(self.agent.weights())
+        self._best_weights = {path: snapshots.Kept(array) for path, array in weights.items()}
+        self._best_score: float | None = None
+        self._iteration = _Iteration()
+
+    def state(self) -> state.Tree:
+        batches = [batch.state() for batch in self._batches]
+        return {
+            "environments": batches[0] if len(batches) == 1 else state.numbered(batches),
+            "trainer": self.trainer.state(),
+            "metrics": self._metrics.state(),
+            "episodes": self._episodes.state(),
+            "iteration": state.attributes(self._iteration, *vars(self._iteration)),
+            "best_weights": self._best_weights,
+            **state.attributes(self, "_best_score"),
+            **state.attributes(self._stepping, "steps"),
+        }
+
+    def begin(self, refill_replay: bool) -> None:
+        """Starts the environments, and goes to the last checkpoint if there is one."""
+        stream = seeds.Stream.TRAINING
+        for index, batch in enumerate(self._batches):
+            keys = [index] if index else []
+            batch.start(seeds.generator(self._runner.seed, stream, *keys), stream)
+        self._checkpointer = Checkpointer(self._folder.checkpoints, self.state())
+        if self._restore(refill_replay):
+            self._publish()
+            if not self.is_complete():
+                self._resume_episodes()
+        elif self._folder.has_progress():
+            raise UserError(
+                f"{self._folder.checkpoints} has weights but no checkpoint to resume from. "
+                "They can still be evaluated. To start again, choose another base_dir."
+            )
+        self._episodes.write()
+
+    def is_complete(self) -> bool:
+        return len(self._metrics.rows) >= self._runner.num_iterations
+
+    def complete(self, config_text: str) -> list[Row]:
+        """Runs the iterations that are left."""
+        runner, rows = self._runner, self._metrics.rows
+        age = self._iteration.seconds or (rows[-1]["seconds"] if rows else 0)
+        self._started = time.monotonic() - age
+        board = TensorBoardLog(self._folder.path / "tensorboard", config_text)
+        board.add(*rows)
+        display = progress.TrainingProgress(runner.total_steps, self._stepping.steps)
+        with contextlib.closing(display), Stop().listening() as stop:
+            for iteration in range(len(rows), runner.num_iterations):
+                if not stop():
+                    self._iterate(iteration, display, stop)
+                    self._save()
+                if len(rows) > iteration:
+                    board.add(rows[-1])
+                    display.report(rows[-1])
+                elif stop.signal:
+                    raise Interrupted(
+                        f"Stopped, and saved at step {self._stepping.steps:,}. "
+                        "The same command resumes from there.",
+                        stop.signal,
+                    )
+        return rows
+
+    def _restore(self, refill_replay: bool) -> bool:
+        """A whole replay is never dropped, so that the same command is safe to repeat."""
+        trainer = self.trainer
+        if (
+            not (refill_replay and isinstance(trainer, Replaying))
+            or self._checkpointer.replay_is_whole()
+        ):
+            return self._checkpointer.restore(warn=progress.say)
+        if restored := self._checkpointer.restore_all_but_replay(warn=progress.say):
+            progress.say("The saved replay memory is damaged, so an empty one warms up again.")
+            trainer.warm_up_again()
+        return restored
+
+    def _resume_episodes(self) -> None:
+        progress.say(f"Resuming at step {self._stepping.steps:,}.")
+        if strayed := sum(batch.resume() for batch in self._batches):
+            progress.say(
+                f"The environment is not deterministic: {strayed} of its copies did not repeat "
+                "their episode, and start a new one."
+            )
+
+    def _iterate(self, iteration: int, display: progress.TrainingProgress, stop: Stop) -> None:
+        """Adds a row to the metrics, unless it is stopped first."""
+        self._train((iteration + 1) * self._runner.training_steps, display, stop)
+        tests = self._evaluate(iteration, stop) if self._runner.evaluation_steps else []
+        if stop():
+            self._iteration.seconds = self._seconds()
+            self._keep_if_best(None)
+            return
+        steps, rows, scores = self._stepping.steps, self._metrics.rows, self._iteration.scores
+        for episode in tests:
+            self._episodes.add("eval", steps, self._seconds(), episode)
+        self._keep_if_best(test_score := _mean([episode.score for episode in tests]))
+        speed = (steps - (rows[-1]["steps"] if rows else 0)) / self._iteration.training_seconds
+        row = {
+            "iteration": iteration,
+            "steps": steps,
+            "train_return": _mean(scores),
+            "eval_return": test_score,
+            "steps_per_second": round(speed, 2),
+            "train_episodes": len(scores),
+            "eval_episodes": len(tests),
+            "seconds": round(self._seconds(), 3),
+            "unix_time": round(time.time(), 3),
+        }
+        learnt = self.trainer.statistics()
+        if taken := row.keys() & learnt.keys():
+            raise UserError(
+                f"metrics.csv has a column {min(taken)} already. Log it by another name."
+            )
+        rows.append(row | learnt)
+        self._iteration.clear()
+
+    def _train(self, until_step: int, display: progress.TrainingProgress, stop: Stop) -> None:
+        def record(batch: Environments) -> None:
+            for episode in batch.finished:
+                self._episodes.add("train", self._stepping.steps, self._seconds(), episode)
+                self._iteration.scores.append(episode.score)
+            display.advance(batch.num_envs, [episode.score for episode in batch.finished])
+
+        started = time.perf_counter()
+        self._stepping.advance(until_step, stop, record)
+        self.trainer.settle()
+        self._iteration.training_seconds += time.perf_counter() - started
+
+    def _evaluate(self, iteration: int, stop: Stop) -> list[Episode]:
+        if self._test_environments is None:
+            opened = self._runner.test_environments(
+                Evaluation().num_envs, self._runner.max_steps_per_episode
+            )
+            self._test_environments = self._cleanup.enter_context(opened)
+        stream, budget = seeds.Stream.PERIODIC_EVALUATION, self._runner.evaluation_steps
+        rng = seeds.generator(self._runner.seed, stream, iteration)
+        return list(play(self.agent, self._test_environments, rng, stream, 0, budget, stop))
+
+    def _keep_if_best(self, score: float | None) -> None:
+        """The latest wins a tie, and stands in for the best until there is an evaluation."""
+        if self._best_score is None or (score is not None and score >= self._best_score):
+            self._best_score = score
+            weights = snapshots.take(self.agent.weights())
+            snapshots.put_back(self._best_weights, weights, source="The network")
+
+    def _save(self) -> None:
+        self._episodes.write()
+        self._checkpointer.save()
+        self._publish()
+
+    def _publish(self) -> None:
+        """Writes the files that derive from the checkpoint."""
+        self._folder.save_weights("best", snapshots.take(self._best_weights))
+        self._folder.save_weights("last", snapshots.take(self.agent.weights()))
+        self._metrics.write()
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._started
+
+
+def _mean(scores: list[float]) -> float | None:
+    return statistics.fmean(scores) if scores else None
