@@ -1,9 +1,13 @@
-"""Published Atari scores, from the tables in `baselines/`."""
+"""Published scores, from the tables in `baselines/`."""
 
 import csv
 import functools
 import importlib.resources
 from typing import NamedTuple
+
+_STEPS_PER_MILLION_FRAMES = 250_000
+# MinAtar's points are read from a smoothed curve, so this window is a choice made here.
+_MINATAR_WINDOW = 100_000
 
 
 class Score(NamedTuple):
@@ -11,33 +15,78 @@ class Score(NamedTuple):
     score: float
     protocol: str
     source: str
+    std: float | None  # Over the games played. Only Nature's table gives it.
+
+
+class Milestone(NamedTuple):
+    """The training return in the steps after `start`, up to and including `end`."""
+
+    start: int
+    end: int
+    low: float
+    high: float  # The same as `low` where only a mean is published.
 
 
 def to_compare(game: str, protocol: str, agent: str | None) -> list[Score]:
     """Returns the scores of `agent`, a human and random play, as far as they are published."""
-    found = (_find(game, protocol, name) for name in (agent, "human", "random"))
+    found = (find(game, protocol, name) for name in (agent, "human", "random"))
     return [score for score in found if score]
 
 
 def human_normalized(game: str, protocol: str, score: float) -> float | None:
     """Puts `score` on the scale where random play is 0 and the human tester is 1."""
-    human, random = _find(game, protocol, "human"), _find(game, protocol, "random")
+    human, random = find(game, protocol, "human"), find(game, protocol, "random")
     if not (human and random):
         return None
     return (score - random.score) / (human.score - random.score)
 
 
-def _find(game: str, protocol: str, agent: str | None) -> Score | None:
+def find(game: str, protocol: str, agent: str | None) -> Score | None:
     """Prefers the same protocol, then the 30-minute one that most papers use."""
     scores = [score for score in _scores().get(game, []) if score.agent == agent]
     return max(scores, key=lambda s: (s.protocol == protocol, s.protocol == "noop"), default=None)
 
 
+def stability(game: str, replay: bool, target_network: bool) -> float | None:
+    """Returns a cell of Nature's Extended Data Table 3."""
+    for row in _table("nature_stability"):
+        cell = (row["game"], row["replay"] == "1", row["target_network"] == "1")
+        if cell == (game, replay, target_network):
+            return float(row["score"])
+    return None
+
+
+def dopamine_ranges(game: str, agent: str | None) -> list[Milestone]:
+    """Returns the lowest and highest of Dopamine's five runs, in certain millions of frames."""
+    length = _STEPS_PER_MILLION_FRAMES
+    return [
+        Milestone(end - length, end, float(row["min"]), float(row["max"]))
+        for row in _table("dopamine_milestones")
+        if (row["game"], row["agent"]) == (game, agent)
+        for end in [int(row["million_frames"]) * length]
+    ]
+
+
+def minatar_points(environment: str, agent: str) -> list[Milestone]:
+    return [
+        Milestone(end - _MINATAR_WINDOW, end, float(row["return"]), float(row["return"]))
+        for row in _table("minatar_points")
+        if (row["environment"], row["agent"]) == (environment, agent)
+        for end in [int(row["million_steps"]) * 1_000_000]
+    ]
+
+
 @functools.cache
 def _scores() -> dict[str, list[Score]]:
-    table = importlib.resources.files("dopamine_like.baselines") / "atari_scores.csv"
     by_game: dict[str, list[Score]] = {}
-    for row in csv.DictReader(table.read_text(encoding="utf-8").splitlines()):
-        score = Score(row["agent"], float(row["score"]), row["protocol"], row["source"])
+    for row in _table("atari_scores"):
+        std = float(row["std"]) if row["std"] else None
+        score = Score(row["agent"], float(row["score"]), row["protocol"], row["source"], std)
         by_game.setdefault(row["game"], []).append(score)
     return by_game
+
+
+@functools.cache
+def _table(name: str) -> list[dict[str, str]]:
+    file = importlib.resources.files("dopamine_like.baselines") / f"{name}.csv"
+    return list(csv.DictReader(file.read_text(encoding="utf-8").splitlines()))
