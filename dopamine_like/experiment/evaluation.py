@@ -8,8 +8,10 @@ import numpy as np
 from dopamine_like import seeds
 from dopamine_like.analysis import published
 from dopamine_like.environments import names
-from dopamine_like.experiment import config, progress, saved_agent
+from dopamine_like.errors import TrainingError
+from dopamine_like.experiment import config, gin_source, progress, saved_agent, saved_tests
 from dopamine_like.experiment.play import play
+from dopamine_like.experiment.run_folder import RunFolder
 
 
 def evaluate(
@@ -21,6 +23,8 @@ def evaluate(
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """Plays the run in `base_dir` by its preset's protocol, on seeds that training never saw.
+
+    The result is also saved in the run's `evaluations/`, for `report`.
 
     Args:
         checkpoint: "best" or "last". This and `episodes` default to the preset's.
@@ -34,6 +38,11 @@ def evaluate(
         episodes=("Evaluation.episodes", episodes),
         checkpoint=("Evaluation.checkpoint", checkpoint),
         seed=("Runner.seed", seed),
+    )
+    folder = RunFolder(base_dir)
+    # Before the weights are read, since the run may be training: a test can only seem too old.
+    circumstances = saved_tests.circumstances(
+        folder, gin_source.values(folder.saved_config(trust_code)), gin_source.values(overrides)
     )
     with saved_agent.opened(base_dir, overrides, trust_code) as saved:
         agent, environments, runner, evaluation = saved
@@ -63,4 +72,8 @@ def evaluate(
         result["human_normalized"] = published.human_normalized(game, protocol["name"], mean)
         scores = published.to_compare(game, protocol["name"], evaluation.published)
         result["published"] = [score._asdict() for score in scores]
+    try:
+        saved_tests.save(folder, circumstances | result)
+    except (OSError, TrainingError):
+        progress.say(f"The result is not saved, since {folder.path} cannot be written to.")
     return result
