@@ -1,0 +1,131 @@
+"""Sorts runs into experiments, and names each by its shipped configs and by what sets it apart."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from dopamine_like import catalogue
+from dopamine_like.analysis.records import Run, agree, grouped
+from dopamine_like.experiment import gin_source
+
+Settings = dict[str, Any]
+
+_LONGEST_VALUE = 24
+_MOST_BINDINGS = 3
+
+
+@dataclasses.dataclass
+class _Group:
+    settings: Settings
+    runs: list[Run]
+
+
+def label(runs: list[Run]) -> dict[str, str]:
+    """Sets each run's `experiment`.
+
+    Returns:
+        For each experiment, the bindings in which it departs from its name or its namesakes.
+    """
+    found = [(*_nearest_shipped(group.settings), group) for group in _groups(runs)]
+    has_one_domain = len({domain for _, domain, *_ in found}) == 1
+    named = [
+        (name if has_one_domain else f"{name} {domain}".strip(), shipped, group)
+        for name, domain, shipped, group in found
+    ]
+    departures: dict[str, str] = {}
+    for name, namesakes in sorted(grouped(named, lambda item: item[0]).items()):
+        all_settings = [group.settings for *_, group in namesakes]
+        for _, shipped, group in namesakes:
+            own = group.settings
+            differing = [k for k in own if any(s.get(k, own[k]) != own[k] for s in all_settings)]
+            differing = differing or [k for k in own if any(k not in s for s in all_settings)]
+            departing = [k for k in own if shipped.get(k, own[k]) != own[k]]
+            words = [_short(key, own) for key in _telling(differing, own, all_settings)]
+            text = " ".join([name + "*" * bool(departing and not words), *words])
+            while text in departures:
+                text += "'"
+            keys = sorted({*differing, *departing})
+            departures[text] = ", ".join(f"{key} = {own[key]!r}" for key in keys)
+            for run in group.runs:
+                run.experiment = text
+    return departures
+
+
+def _groups(runs: list[Run]) -> list[_Group]:
+    """A config that lacks some bindings joins a fuller one, if there is no doubt which."""
+    groups: list[_Group] = []
+    fullest_first = sorted(runs, key=lambda run: -len(run.settings))
+    for alike in grouped(fullest_first, lambda run: repr(sorted(run.settings.items()))).values():
+        settings, trials = alike[0].settings, {(run.environment, run.seed) for run in alike}
+        fitting = [group for group in groups if agree(group.settings, settings)]
+        # Nobody repeats a seed within an experiment, so then the missing binding is the difference.
+        if len(fitting) == 1 and trials.isdisjoint(
+            (run.environment, run.seed) for run in fitting[0].runs
+        ):
+            fitting[0].settings |= settings
+            fitting[0].runs += alike
+        else:
+            groups.append(_Group(dict(settings), alike))
+    return groups
+
+
+def _nearest_shipped(settings: Settings) -> tuple[str, str, Settings]:
+    """Returns a preset with its switches, a domain or "", and what they bind together."""
+    agent = settings.get("Runner.agent")
+    switches = {
+        name: switch
+        for name, switch in _shipped("switch").items()
+        if next(iter(switch)) in settings and agree(switch, settings)
+    }
+    domains = {"": {}, **_shipped("domain")}
+    candidates = []
+    for name, preset in _shipped("preset").items():
+        if preset.get("Runner.agent") != agent:
+            continue
+        added = {
+            k: switch for k, switch in switches.items() if not switch.items() <= preset.items()
+        }
+        switched = preset | {k: v for switch in added.values() for k, v in switch.items()}
+        for domain, values in domains.items():
+            bound = switched | values
+            misses = sum(bound.get(key, value) != value for key, value in settings.items())
+            # A domain makes some presets the same, and then the plainest is meant.
+            cost = (misses + len(added), misses, _length(name))
+            candidates.append((cost, " ".join([name, *added]), domain, bound))
+    if not candidates:
+        return repr(agent).lstrip("@"), "", {}
+    return min(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _telling(differing: list[str], own: Settings, all_settings: list[Settings]) -> list[str]:
+    """Picks, from many differences, a few that tell `own` from the others."""
+    if len(differing) <= _MOST_BINDINGS:
+        return differing
+    chosen: list[str] = []
+    for other in all_settings:
+        keys = [key for key in differing if key not in other or other[key] != own[key]]
+        chosen += keys[:1] if set(keys).isdisjoint(chosen) else []
+    return chosen
+
+
+def _short(key: str, settings: Settings) -> str:
+    parameter = key.rpartition(".")[2]
+    is_clear = sum(other.endswith(f".{parameter}") for other in settings) == 1
+    value = str(settings[key]).lstrip("@").removesuffix("()")
+    if len(value) > _LONGEST_VALUE:
+        value = value[: _LONGEST_VALUE - 1] + "…"
+    return f"{parameter if is_clear else key}={value}"
+
+
+def _shipped(kind: str) -> dict[str, Settings]:
+    statements = _statements().items()
+    return {name: gin_source.values(s) for name, s in statements if catalogue.kind(name) == kind}
+
+
+def _length(name: str) -> int:
+    return len(_statements()[name])
+
+
+@functools.cache
+def _statements() -> dict[str, list[gin_source.Statement]]:
+    return {name: list(gin_source.from_file(path)) for name, path in catalogue.configs().items()}

@@ -1,0 +1,149 @@
+"""Finds run folders and reads them, without running their configs."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dopamine_like.analysis import published, records
+from dopamine_like.analysis.records import Curve, Protocol, Reference, Run
+from dopamine_like.errors import UserError
+from dopamine_like.experiment import gin_source, log_reader, saved_tests
+from dopamine_like.experiment.run_folder import RunFolder
+
+# Bindings, by a part of their names, in which the runs of one experiment may differ.
+_NOT_LEARNING = (
+    "Runner.environment",
+    "Runner.seed",
+    "Runner.num_iterations",
+    "Runner.evaluation_",
+    "Evaluation.",
+    ".epsilon_eval",
+    "ReplayMemory.on_host",
+)
+_THIRTY_MINUTES = 27_000  # steps
+_OWN_FOLDERS = ("checkpoints", "tensorboard", "evaluations")
+
+
+def find(dirs: Iterable[Path]) -> list[Path]:
+    """Returns each run in or beneath `dirs` once, however many links or paths lead to it."""
+    found, seen = [], set()
+    for top in dirs:
+        for name, children, file_names in os.walk(top, followlinks=True):
+            path = Path(name)
+            if path.resolve() in seen:
+                children.clear()
+                continue
+            seen.add(path.resolve())
+            children.sort()
+            if "run.json" in file_names:
+                found.append(path)
+                children[:] = [child for child in children if child not in _OWN_FOLDERS]
+    return found
+
+
+def read(path: Path, warn: Callable[[str], None]) -> Run:
+    """Raises UserError if the run is damaged or has logged nothing yet."""
+    folder = RunFolder(path)
+    try:
+        return _read(folder, warn)
+    except UserError:
+        raise
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    except (KeyError, TypeError, ValueError, SyntaxError) as error:
+        raise UserError(f"Its run.json or config.gin is damaged ({error}).") from error
+
+
+def _read(folder: RunFolder, warn: Callable[[str], None]) -> Run:
+    facts = {"flicker": 0} | folder.info()["protocol"]  # The earliest runs do not record it.
+    metrics = log_reader.metrics(folder.path)
+    settings = gin_source.values(gin_source.from_file(folder.config_file))
+    steps = int(metrics["steps"][-1])
+    is_finished = len(metrics["steps"]) >= settings["Runner.num_iterations"]
+    curves = _curves(metrics, facts, settings)
+
+    tests = []
+    for file in saved_tests.saved(folder):
+        try:
+            tests.append(saved_tests.read(file, settings, steps if is_finished else None))
+        except UserError as error:
+            warn(error.message)
+    scores = [score for score, reason in tests if not reason]
+    if "eval_return" in curves:
+        measure = records.BEST_PERIODIC if facts["checkpoint"] == "best" else records.LAST_PERIODIC
+        scores.append(records.from_curve(curves["eval_return"], measure))
+    if "train_return" in curves:
+        scores.append(records.from_curve(curves["train_return"], records.TRAINING))
+
+    return Run(
+        folder=str(folder.path),
+        environment=str(facts["environment"]),
+        seed=int(settings["Runner.seed"]),
+        is_atari=facts["name"] != "gymnasium",
+        settings={k: v for k, v in settings.items() if not any(p in k for p in _NOT_LEARNING)},
+        published=str(name) if (name := settings.get("Evaluation.published")) else None,
+        steps=steps,
+        is_finished=is_finished,
+        curves=curves,
+        score=scores[0] if scores else None,
+        other_tests=[(score, reason) for score, reason in tests if reason],
+        reference=_reference(folder.path, metrics, facts, settings),
+    )
+
+
+def _curves(
+    metrics: dict[str, np.ndarray], facts: dict[str, Any], settings: dict[str, Any]
+) -> dict[str, Curve]:
+    training = _protocol(facts, settings, records.TRAINING)
+    periodic = _protocol(facts, settings, records.LAST_PERIODIC)
+    protocols = {"eval_return": periodic, "train_return": training, "value_error": training}
+    return {
+        column: Curve(metrics["steps"][known], metrics[column][known], protocol)
+        for column, protocol in protocols.items()
+        if (known := ~np.isnan(metrics[column])).any()
+    }
+
+
+def _protocol(facts: dict[str, Any], settings: dict[str, Any], measure: str) -> Protocol:
+    """run.json describes the final test, whose time limit and flicker can be its own."""
+    limit = settings["Runner.max_steps_per_episode"]
+    is_training = measure == records.TRAINING
+    flicker = settings.get("Runner.training_flicker", 0) if is_training else facts["flicker"]
+    name = facts["name"]
+    if name != "gymnasium" and flicker:
+        name = "custom"
+    elif name != "gymnasium" and limit != facts["max_steps_per_episode"]:
+        name = "noop" if (name, limit) == ("noop_5min", _THIRTY_MINUTES) else "custom"
+    changed = {"name": name, "max_steps_per_episode": limit, "flicker": flicker}
+    return Protocol.of_test(facts | changed, measure)
+
+
+def _reference(
+    path: Path, metrics: dict[str, np.ndarray], facts: dict[str, Any], settings: dict[str, Any]
+) -> Reference | None:
+    environment, agent = facts["environment"], settings.get("Evaluation.published")
+    if is_range := _protocol(facts, settings, records.TRAINING).rules == "sticky":
+        name = f"{agent} (Castro et al. 2018)"
+        milestones = published.dopamine_ranges(environment, agent)
+    else:
+        agent = "dqn" if settings.get("DQNAgent.replay", True) else "dqn_without_replay"
+        name = f"{agent} (Young and Tian 2019)"
+        milestones = published.minatar_points(environment, agent)
+    if not milestones:
+        return None
+    passed = [milestone for milestone in milestones if milestone.end <= metrics["steps"][-1]]
+    edges = {edge for milestone in passed for edge in (milestone.start, milestone.end)}
+    ends, returns, counts = (metrics[k] for k in ("steps", "train_return", "train_episodes"))
+    # episodes.csv is hundreds of times longer, so it is read only if a window splits an iteration.
+    if not edges <= {0, *ends} or (passed and np.isnan(counts).any()):
+        ends, returns = log_reader.training_episodes(path)
+        counts = np.ones_like(returns)
+    reached = {
+        milestone: float(np.average(returns[inside], weights=counts[inside]))
+        for milestone in passed
+        if (inside := (ends > milestone.start) & (ends <= milestone.end) & (counts > 0)).any()
+    }
+    return Reference(name, is_range, tuple(milestones), reached)
