@@ -1,0 +1,89 @@
+"""Nature's Extended Data Table 3: DQN with and without replay and a target network."""
+
+import itertools
+import statistics
+from typing import Any
+
+from dopamine_like.analysis import published
+from dopamine_like.analysis.page import Block, Note, Row, Section, Table, other_protocol
+from dopamine_like.analysis.records import Run, agree, grouped
+
+# The switches, what going without replay brings with it, and the rate, which the paper tuned.
+_MAY_DIFFER = (
+    ".replay",
+    ".target_network",
+    ".overlap",
+    ".num_envs",
+    ".updates_per_block",
+    ".learning_rate",
+)
+_CELLS = {
+    (True, True): ("replay_target", "Replay, target"),
+    (True, False): ("replay_no_target", "Replay, no target"),
+    (False, True): ("no_replay_target", "No replay, target"),
+    (False, False): ("no_replay_no_target", "No replay, no target"),
+}
+_PAPERS_PROTOCOL = "noop_periodic"
+_PAPERS_STEPS = 10_000_000
+_HEADINGS = {
+    "environment": "Environment",
+    "source": "Source",
+    "protocol": "Protocol",
+    "steps": "Steps",
+    **dict(_CELLS.values()),
+}
+_EXPLANATION = (
+    "Each cell is a run's best periodic evaluation, averaged over seeds. Among learning rates the "
+    "best is shown, as in Extended Data Table 3 of Mnih et al. (2015), which tried three. "
+    "Steps are those of the shortest run."
+)
+
+
+def section(runs: list[Run]) -> Section:
+    blocks: list[Block] = []
+    evaluated = [run for run in runs if "eval_return" in run.curves]
+    for family in _families([run for run in evaluated if "DQNAgent.replay" in run.settings]):
+        if len({_cell(run) for run in family}) > 1:
+            names = ", ".join(dict.fromkeys(run.experiment for run in family))
+            by_row = grouped(
+                family, lambda run: (run.environment, run.curves["eval_return"].protocol)
+            )
+            rows = itertools.chain.from_iterable(map(_rows, by_row.values()))
+            blocks += [Note(f"From {names}."), Table("stability", list(rows), _HEADINGS)]
+    return Section("Replay and the target network", blocks and [Note(_EXPLANATION), *blocks])
+
+
+def _families(runs: list[Run]) -> list[list[Run]]:
+    families: list[tuple[dict[str, Any], list[Run]]] = []
+    for members in grouped(runs, lambda run: run.experiment).values():
+        fixed = {k: v for k, v in members[0].settings.items() if not k.endswith(_MAY_DIFFER)}
+        if family := next((f for settings, f in families if agree(settings, fixed)), None):
+            family += members
+        else:
+            families.append((fixed, members))
+    return [family for _, family in families]
+
+
+def _cell(run: Run) -> tuple[bool, bool]:
+    has_target = run.settings.get("DQNAgent.target_network", True)
+    return bool(run.settings["DQNAgent.replay"]), bool(has_target)
+
+
+def _rows(runs: list[Run]) -> list[Row]:
+    """Returns the row for one environment and protocol, then the paper's if it has the game."""
+    environment, protocol = runs[0].environment, runs[0].curves["eval_return"].protocol
+    ours: Row = {"environment": environment, "source": "These runs", "protocol": protocol.label}
+    ours["steps"] = min(run.steps for run in runs)
+    is_same = protocol.name == _PAPERS_PROTOCOL
+    theirs: Row = {"environment": environment, "source": "Mnih et al. 2015"}
+    theirs["protocol"] = _PAPERS_PROTOCOL if is_same else other_protocol(_PAPERS_PROTOCOL)
+    theirs["steps"] = _PAPERS_STEPS
+    for cell, (key, _) in _CELLS.items():
+        by_rate = grouped((run for run in runs if _cell(run) == cell), lambda run: run.experiment)
+        ours[key] = max(map(_mean_best, by_rate.values()), default=None)
+        theirs[key] = published.stability(environment, *cell)
+    return [ours] if theirs["replay_target"] is None else [ours, theirs]
+
+
+def _mean_best(runs: list[Run]) -> float:
+    return statistics.fmean(run.curves["eval_return"].values.max() for run in runs)
