@@ -7,16 +7,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dopamine_like.experiment.evaluation import evaluate
     from dopamine_like.experiment.policy import load_policy
+    from dopamine_like.experiment.reporting import report
     from dopamine_like.experiment.training import train
 
-__all__ = ["evaluate", "load_policy", "train"]
+__all__ = ["evaluate", "load_policy", "report", "train"]
 __version__ = "0.1.0"
 
 # TensorFlow reads these once, on import. Without oneDNN, convolutions train at half the speed.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-_MODULES = {"train": "training", "evaluate": "evaluation", "load_policy": "policy"}
+_MODULES = {
+    "train": "training",
+    "evaluate": "evaluation",
+    "load_policy": "policy",
+    "report": "reporting",
+}
 
 
 def __getattr__(name: str) -> Any:
