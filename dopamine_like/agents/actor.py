@@ -29,8 +29,9 @@ class ActionValues:
         alone: bool = False,
     ) -> None:
         self.network, self.readout, self.quantiles = network, readout, quantiles
-        self._compiled = backend.compile_function(
-            self._forward, reads=network.variables, xla=not network.is_convolutional, alone=alone
+        self._for_one, self._for_many = (
+            backend.compile_function(self._forward, reads=network.variables, xla=xla, alone=alone)
+            for xla in (True, not network.is_convolutional)
         )
 
     def __call__(
@@ -40,10 +41,11 @@ class ActionValues:
         draw = self.network.draw(rng, (), len(stacks), self.quantiles)
         if "noise" in draw:
             draw["noise"] *= noise
+        compiled = self._for_one if len(stacks) == 1 else self._for_many
         if self.network.is_recurrent:
-            return self._compiled(stacks, draw, first[:, None], memory)
+            return compiled(stacks, draw, first[:, None], memory)
         # Each array passed costs a small network as much as its arithmetic does.
-        return self._compiled(stacks, draw)[0], memory
+        return compiled(stacks, draw)[0], memory
 
     def _forward(self, stacks: Any, draw: Draw, *past: Any) -> tuple[Any, Any]:
         if past:

@@ -33,7 +33,11 @@ class QFunction:
 
     def features(self, stacks: Any, training: bool = False) -> Any:
         """Maps [M, S, ...] to [M, F] through the torso alone."""
-        return self.parts.torso(self._encode(stacks), training=training)
+        torso = functools.partial(self.parts.torso, training=training)
+        if self.is_convolutional and stacks.shape[0] == 1:
+            # For one image, oneDNN on AVX2 falls back to a convolution that is 200 times slower.
+            torso = backend.fuse(torso)
+        return torso(self._encode(stacks))
 
     def unroll(
         self, stacks: Any, first: Any, memory: Any, training: bool = False
