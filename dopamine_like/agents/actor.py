@@ -94,7 +94,7 @@ class Actor:
         values, self.memory[:] = self._values(
             self.stacks, first, self.memory, self._rng, self.noise
         )
-        if not np.isfinite(values).all():
+        if np.count_nonzero(np.isfinite(values)) < values.size:
             raise TrainingError("The network's action values are not finite.")
         return self._legal(values, self.stacks)
 

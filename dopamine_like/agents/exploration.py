@@ -1,9 +1,11 @@
 """How actions are chosen from values, in which -inf marks an illegal action."""
 
+import sys
+
 import gin
 import numpy as np
 
-_LEAST_LEGAL = np.finfo(np.float32).min
+_LEAST_LEGAL = -sys.float_info.max
 
 
 @gin.register
@@ -26,9 +28,15 @@ def identity_epsilon(decay_period: int, step: int, warmup_steps: int, epsilon: f
 
 def epsilon_greedy(q_values: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
     """Chooses actions [N] from values [N, A]. Ties are broken at random."""
-    explores = rng.random((len(q_values), 1)) < epsilon
-    least = np.where(explores, _LEAST_LEGAL, q_values.max(axis=1, keepdims=True))
-    return ((q_values >= least) * (1 + rng.random(q_values.shape))).argmax(axis=1)
+    actions = []
+    # In plain Python, since a few dozen numbers do not repay NumPy's cost for each call.
+    for values, (explore, pick) in zip(
+        q_values.tolist(), rng.random((len(q_values), 2)).tolist(), strict=True
+    ):
+        least = _LEAST_LEGAL if explore < epsilon else max(values)
+        candidates = [action for action, value in enumerate(values) if value >= least]
+        actions.append(candidates[int(pick * len(candidates))])
+    return np.array(actions)
 
 
 def sample(log_probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:

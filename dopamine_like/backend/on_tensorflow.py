@@ -12,6 +12,7 @@ import keras
 import tensorflow as tf
 from tensorflow.python.client import device_lib
 from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.ops import EagerTensor
 
 from dopamine_like import hardware
 
@@ -22,6 +23,7 @@ _FIRST_GPU_WITH_BFLOAT16 = (8, 0)
 # An update has two lanes of independent work: the target network beside the online one, then
 # weight gradients beside input gradients. On two cores, a lane each beats splitting every kernel.
 _LANES = 2
+_HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 _tracing = threading.Lock()
 
 
@@ -84,7 +86,8 @@ class _Graph:
         self._options = tuple(itertools.chain(*options.items()))
 
     def __call__(self, arrays: list[Any]) -> Any:
-        inputs = [*map(tf.constant, arrays), *self._captured]
+        # `tf.constant` would run an operation for each, to move it to the default device.
+        inputs = [EagerTensor(array, _HOST) for array in arrays] + self._captured
         results = iter(
             execute.execute(self._name, self._count, inputs, self._options, context.context())
         )

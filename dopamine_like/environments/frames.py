@@ -82,7 +82,7 @@ class FrameCodec:
 
     def check_finite(self, frames: np.ndarray) -> None:
         for array in [_unpacked(frames, part) for part in self.packed] or [frames]:
-            if array.dtype.kind == "f" and not np.isfinite(array).all():
+            if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) < array.size:
                 raise TrainingError("The environment gave an observation that is not finite.")
 
     def _parts(self) -> tuple[Part, ...]:

@@ -85,9 +85,10 @@ class Player:
         is_by_action = len(values) == self._spec.num_actions
         return exploration.without_illegal(values, seen.illegal if is_by_action else None)
 
-    def choose(self, seen: Seen) -> int:
+    def choose(self, seen: Seen, values: np.ndarray | None = None) -> int:
+        """`values` spares working them out again."""
         if self.given:
             ends = self.given.chances(seen.observation, seen.illegal).cumsum()
             return int(ends.searchsorted(self.rng.random() * ends[-1], side="right"))
-        values = self.values(seen)[None]
-        return int(exploration.epsilon_greedy(values, self.epsilon or 0.0, self.rng)[0])
+        values = self.values(seen) if values is None else values
+        return int(exploration.epsilon_greedy(values[None], self.epsilon or 0.0, self.rng)[0])

@@ -95,10 +95,11 @@ class LinearTrainer:
 
     def _bootstrap(self, seen: Seen) -> tuple[float, int | None]:
         """Returns the state's value, and the action if one had to be chosen to know it."""
+        values = self._player.values(seen)
         if not self._rule.follows_action:
-            return float(self._player.values(seen).max()), None
-        action = self._player.choose(seen)
-        return float(self._player.values(seen)[action]), action
+            return max(values.tolist()), None
+        action = self._player.choose(seen, values)
+        return float(values[action]), action
 
     def _importance(self, seen: Seen, action: int) -> float:
         predicted, played = self._rule.predicted, self._player.given
@@ -118,9 +119,9 @@ class LinearTrainer:
             target, importance = targets.pop()
             features = self._player.features(tuple(point))
             value = self._values.move(features, column, target, step_size * importance)
-            if not abs(value) < _DIVERGED:
+            if not abs(value) + abs(target * step_size * importance) < _DIVERGED:
                 raise TrainingError(
-                    f"The values have diverged: one reached {value:.3g} at step {self._steps:,}. "
+                    f"The values have diverged: they passed {_DIVERGED:g} at step {self._steps:,}. "
                     "If a lower LinearAgent.step_size only delays this, the cause is bootstrapping "
                     "off-policy with function approximation."
                 )
