@@ -12,6 +12,7 @@ from dopamine_like.replay import prioritized
 from dopamine_like.replay.samplers import Sampler, Touched
 
 ROWS = 1_000_000
+STEPS_PER_UPDATE = 4
 PER_CALL = 8  # Updates, as in a block.
 CALLS = 500  # Enough for several of the rank-based sampler's sorts.
 
@@ -42,7 +43,7 @@ def seconds_per_update(sampler: Sampler) -> float:
     for call in range(-1, CALLS):
         if call == 0:  # The first call compiles.
             started = time.perf_counter()
-        add(rng.integers(ROWS, size=2 * PER_CALL * workload.UPDATE_PERIOD, dtype=np.int32))
+        add(rng.integers(ROWS, size=2 * PER_CALL * STEPS_PER_UPDATE, dtype=np.int32))
         priorities = rng.standard_exponential((PER_CALL, workload.BATCH_SIZE), np.float32)
         update((sampler.randomness(rng, PER_CALL, step=0), priorities))
         sampler.tidy(PER_CALL)
@@ -50,7 +51,7 @@ def seconds_per_update(sampler: Sampler) -> float:
 
 
 if __name__ == "__main__":
-    _, updates, seconds = timed_iteration("nature_dqn", "pong", 2_048, workload.WARMUP_STEPS)
+    _, updates, seconds = timed_iteration(workload.WORKS["nature_dqn"])
     print(f"One update: {1000 * seconds / updates:.1f} ms")
     for kind in (Sampler, prioritized.Greedy, prioritized.Proportional, prioritized.RankBased):
         cost = seconds_per_update(kind())

@@ -16,7 +16,6 @@ import workload
 
 HERE = Path(__file__).resolve().parent
 OURS = "dopamine_like"
-PEERS = {"nature_dqn": ("tf_agents", "stable_baselines3", "dopamine"), "rainbow": ("dopamine",)}
 
 
 def peer_command(peer: str) -> list[Path]:
@@ -30,12 +29,9 @@ def peer_command(peer: str) -> list[Path]:
     return [python, HERE / "peers" / f"run_{peer}.py"]
 
 
-def steps_per_second(command: list[Path], arguments: argparse.Namespace) -> float:
+def steps_per_second(command: list[Path], work: str, game: str | None) -> float:
     result = subprocess.run(
-        [
-            *command,
-            *(f"--{name}={getattr(arguments, name)}" for name in ("preset", "game", "steps")),
-        ],
+        [*command, work, *([f"--game={game}"] if game else [])],
         env={**os.environ, "PYTHONPATH": str(HERE)},
         capture_output=True,
         text=True,
@@ -47,25 +43,29 @@ def steps_per_second(command: list[Path], arguments: argparse.Namespace) -> floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    workload.add_arguments(parser)
+    parser.add_argument("works", nargs="*", default=list(workload.WORKS), metavar="WORK")
+    parser.add_argument("--game", help="An ALE ROM name, in place of pong.")
     parser.add_argument("--rounds", type=int, default=3, help="Runs of each system.")
     arguments = parser.parse_args()
+    if unknown := set(arguments.works) - workload.WORKS.keys():
+        parser.error(f"{min(unknown)} is none of {', '.join(workload.WORKS)}")
 
-    commands = {OURS: [Path(sys.executable), HERE / f"run_{OURS}.py"]}
-    commands |= {peer: peer_command(peer) for peer in PEERS[arguments.preset]}
-    speeds: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(arguments.rounds):
-        for name, command in commands.items():
-            speeds[name].append(steps_per_second(command, arguments))
-            print(f"{name}: {speeds[name][-1]:.1f} steps/s", file=sys.stderr)
-
-    ours = statistics.median(speeds[OURS])
-    print("| System | Steps/s, median | Range | Our speed over theirs |\n|---|---|---|---|")
-    for name, runs in speeds.items():
-        median = statistics.median(runs)
-        print(
-            f"| {name} | {median:.0f} | {min(runs):.0f} to {max(runs):.0f} | {ours / median:.2f} |"
-        )
+    print(
+        "| Work | System | Steps/s, median | Range | Our speed over theirs |\n|---|---|---|---|---|"
+    )
+    for work in arguments.works:
+        commands = {OURS: [Path(sys.executable), HERE / f"run_{OURS}.py"]}
+        commands |= {peer: peer_command(peer) for peer in workload.WORKS[work].peers}
+        speeds: dict[str, list[float]] = {name: [] for name in commands}
+        for _ in range(arguments.rounds):
+            for name, command in commands.items():
+                speeds[name].append(steps_per_second(command, work, arguments.game))
+        ours = statistics.median(speeds[OURS])
+        for name, runs in speeds.items():
+            median, spread = statistics.median(runs), f"{min(runs):.1f} to {max(runs):.1f}"
+            print(
+                f"| {work} | {name} | {median:.1f} | {spread} | {ours / median:.2f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -1,50 +1,75 @@
 """The work that every system is timed on, and the stopwatch. It imports no peer and no library.
 
-Nature DQN after its warm-up: VALID padding, centred RMSProp, Huber loss. Or six-part Rainbow on
-the same convolutions, with Adam.
+Each is a preset's network, batch and updates per step, after its warm-up.
 """
 
 import argparse
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 BATCH_SIZE = 32
-UPDATE_PERIOD = 4  # steps
 TARGET_PERIOD = 10_000  # steps
 EPSILON = 0.1
 GAMMA = 0.99
-NUM_ENVS = 8  # For the systems that can step several.
 CAPACITY = 20_000  # steps
-WARMUP_STEPS = 1_024
-UNTIMED_STEPS = 1_536  # The warm-up, and then enough updates to compile everything.
 LEARNING_RATE, DECAY, RMSPROP_EPSILON = 2.5e-4, 0.95, 0.01 / 32**2
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--preset", choices=("nature_dqn", "rainbow"), default="nature_dqn")
-    parser.add_argument("--game", default="pong", help="An ALE ROM name.")
-    parser.add_argument("--steps", type=int, default=2_048, help="Timed steps in each run.")
+class Work(NamedTuple):
+    gin_files: tuple[str, ...]
+    peers: tuple[str, ...]
+    steps: int  # Timed.
+    update_period: int | None = 4  # Steps. None only plays.
+    warmup: int = 1_024  # Steps.
+    env: str = "pong"
+    num_envs: int = 8  # For the systems that can step several.
+
+    @property
+    def untimed(self) -> int:
+        """The warm-up, and then enough updates to compile everything."""
+        return self.warmup + self.steps // 4
 
 
-def arguments() -> argparse.Namespace:
+_ALL = ("tf_agents", "stable_baselines3", "dopamine")
+_SB3 = ("stable_baselines3",)
+WORKS = {
+    "nature_dqn": Work(("nature_dqn",), _ALL, 2_048),
+    "rainbow": Work(("rainbow",), ("dopamine",), 768, warmup=512),
+    "c51": Work(("c51",), ("dopamine",), 1_024, warmup=512),
+    "qr_dqn": Work(("qr_dqn",), ("dopamine",), 1_024, warmup=512),
+    "iqn": Work(("iqn",), ("dopamine",), 128, warmup=96),
+    "drqn": Work(("drqn",), ("tf_agents",), 32, update_period=1, warmup=120),
+    "cartpole": Work(("nature_dqn", "for_classic"), _SB3, 8_192, 2, env="CartPole-v1"),
+    "minatar": Work(("nature_dqn", "for_minatar"), _SB3, 3_200, 1, env="MinAtar/Breakout-v0"),
+    "a3c": Work(("a3c",), _SB3, 6_400, update_period=5, warmup=0, num_envs=16),
+    "evaluation": Work(("nature_dqn",), _ALL, 6_000, None, warmup=0, num_envs=10),
+}
+
+
+def arguments() -> tuple[str, Work]:
     parser = argparse.ArgumentParser()
-    add_arguments(parser)
-    return parser.parse_args()
+    parser.add_argument("work", choices=WORKS)
+    parser.add_argument("--game", help="An ALE ROM name, in place of pong.")
+    given = parser.parse_args()
+    work = WORKS[given.work]
+    return given.work, work._replace(env=given.game) if given.game and work.env == "pong" else work
 
 
 def ale_name(game: str) -> str:
     return game.title().replace("_", "")
 
 
-def report(train: Callable[[int], int], steps: int) -> None:
+def report(train: Callable[[int], int], work: Work) -> None:
     """Prints steps per second. `train(steps)` returns the updates made so far, once they end."""
-    updates_before = train(UNTIMED_STEPS)
+    updates_before = train(work.untimed)
     started = time.perf_counter()
-    updates = train(steps) - updates_before
-    report_speed(steps, updates, time.perf_counter() - started)
+    updates = train(work.steps) - updates_before
+    report_speed(work, work.steps, updates, time.perf_counter() - started)
 
 
-def report_speed(steps: int, updates: int, seconds: float) -> None:
-    if abs(updates * UPDATE_PERIOD - steps) > 0.02 * steps:
+def report_speed(work: Work, steps: int, updates: int, seconds: float) -> None:
+    agreed = steps / work.update_period if work.update_period else 0
+    if abs(updates - agreed) > 0.02 * agreed:
         raise SystemExit(f"{updates} updates in {steps} steps is not the agreed work.")
     print(steps / seconds)

@@ -1,3 +1,8 @@
+import os
+
+# Tests spend their time compiling, so XLA is told not to optimise.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 import gin
 import hypothesis
 import pytest

@@ -5,11 +5,13 @@ import keras
 import numpy as np
 import pytest
 from helpers import assert_same_run, read_csv, train_tiny, weights
+from hypothesis import given
+from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dopamine_like
 from dopamine_like.errors import TrainingError, UserError
-from dopamine_like.experiment import snapshots
+from dopamine_like.experiment import files, snapshots
 from dopamine_like.experiment.checkpoints import Checkpointer
 from dopamine_like.replay import table
 
@@ -164,3 +166,54 @@ def test_only_changed_chunks_are_written_and_going_back_undoes_newer_ones(tmp_pa
         assert checkpointer.restore(warn=print)
         assert [rows.read_chunk(chunk)[0, 0] for chunk in range(4)] == expected
         flip_a_bit(tmp_path / "replay" / "rows-00002-000001.npz")
+
+
+def test_a_damaged_replay_that_both_checkpoints_share_can_be_refilled(runs, half, capsys):
+    for chunk in half.glob("checkpoints/replay/*frames*"):
+        flip_a_bit(chunk)
+    with pytest.raises(UserError, match=r"frames.*damaged.*--refill_replay"):
+        train_tiny(half, FOUR)
+    rows = dopamine_like.train(half, gin_bindings=[FOUR], refill_replay=True)
+    assert "warms up again" in capsys.readouterr().err
+    whole = read_csv(runs / "whole" / "metrics.csv")
+    assert [row["steps"] for row in rows] == [int(row["steps"]) for row in whole]
+    assert rows[-1]["updates"] == int(whole[-1]["updates"]) - (240 - 200) // 2
+
+
+def test_a_whole_replay_is_never_dropped(runs, half):
+    dopamine_like.train(half, gin_bindings=[FOUR], refill_replay=True)
+    assert_same_run(half, runs / "whole")
+
+
+@given(st.data())
+def test_any_damage_to_a_file_is_noticed_or_harmless(tmp_path_factory, data):
+    file, saved = tmp_path_factory.mktemp("damage") / "file.npz", {"a": np.arange(4.0)}
+    files.write_arrays(file, saved)
+    damaged = bytearray(file.read_bytes())
+    damaged[data.draw(st.integers(0, len(damaged) - 1))] ^= 1 << data.draw(st.integers(0, 7))
+    file.write_bytes(damaged)
+    tree = {"a": np.zeros(4)}
+    try:
+        snapshots.put_back(tree, files.read_arrays(file), file)
+    except files.DamagedFileError:
+        assert not tree["a"].any()
+    else:
+        np.testing.assert_equal(tree, saved)
+
+
+def test_checkpoints_that_cannot_fit_on_the_disk_are_refused_before_training(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=10**7))
+    bindings = ["ReplayMemory.capacity = 1e6", "Runner.training_steps = 1e5"]
+    with pytest.raises(UserError, match=r"need 0\.05\d* GB.*0\.01 GB free.*ReplayMemory\.capacity"):
+        train_tiny(tmp_path, *bindings, "Runner.num_iterations = 99")
+    assert not (tmp_path / "config.gin").exists()
+
+
+@pytest.mark.parametrize("env", ["Raising", "NanObservation", "NanReward", "WrongShape"])
+def test_a_faulty_environment_stops_the_run_and_reaches_no_checkpoint(tmp_path, env):
+    bindings = ["LinearAgent.features = @Raw()", "Runner.training_steps = 100"]
+    bindings += ["LinearAgent.step_size = 1e-6", "Runner.evaluation_steps = 0"]
+    with pytest.raises(TrainingError, match="environment"):
+        dopamine_like.train(tmp_path, f"toy_envs:{env}", 0, "linear_q", bindings)
+    assert len(list(tmp_path.glob("checkpoints/state-*"))) == (env == "Raising")

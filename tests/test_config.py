@@ -86,6 +86,12 @@ def test_numbers_take_their_parameters_type_even_through_a_macro():
         ("ReplayMemory.capacity = 3", "at least 6"),
         ("ReplayMemory.capacity = 1e13", "needs .* GB"),
         ("QNetwork.torso = @conv_torso", "reads images"),
+        ("a = %b\nb = %a\nDQNAgent.gamma = %a", "defined by itself"),
+        ("DQNAgent.min_replay_history = 161", "more than the replay can hold"),
+        ("import dopamine.jax.agents.dqn.dqn_agent", "docs/dopamine.md"),
+        ("import gin.tf.external_configurables", "docs/dopamine.md"),
+        ("LinearAgent.gamma = 0.9", "has no effect"),
+        ("PQNAgent/Runner.num_envs = 4", "has no effect"),
         ("import gin_made_this_up", "cannot import"),
     ],
 )

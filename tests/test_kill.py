@@ -1,70 +1,88 @@
 """Real processes, really killed."""
 
+import os
+import re
+import shutil
 import signal
-import subprocess
 import time
 
+import kills
+import numpy as np
 import pytest
-from helpers import CLASSIC, PROGRAM, TINY, assert_same_run, child_environment, flags, run
+from helpers import TINY, assert_same_run, flags, read_csv
 
 import dopamine_like
-
-CASES = {
-    "CartPole-v1": (CLASSIC, ["Runner.num_iterations = 30", "Runner.training_steps = 300"]),
-    "Breakout": (
-        ["dopamine_dqn"],  # It has sticky actions.
-        [
-            "Runner.num_iterations = 6",
-            "Runner.max_steps_per_episode = 70",
-            "Runner.training_steps = 90",
-        ],
-    ),
-}
+from dopamine_like.experiment import checkpoints, files
 
 
-def start(command):
-    return subprocess.Popen(
-        command,
-        env=child_environment(),
-        stderr=subprocess.PIPE,
-        text=True,
-        # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+def started(tmp_path, arguments, until="Iteration"):
+    log = tmp_path / "log"
+    process = kills.start(arguments, log)
+    kills.wait_until(process, lambda: until in log.read_text())
+    assert process.is_alive(), log.read_text()
+    return process, log
 
 
-def wait_for(process, words):
-    assert any(words in line for line in process.stderr), f"It ended without saying {words!r}."
+@pytest.mark.parametrize("agent", kills.AGENTS)
+def test_a_run_killed_at_random_ends_as_an_unbroken_one_does(tmp_path, agent):
+    count = 4 if agent == "linear" else 1
+    assert kills.survive(agent, tmp_path, count, iterations=10, seed=1)["kills"] == count
 
 
-@pytest.mark.parametrize("env", CASES)
-def test_a_killed_run_ends_as_an_unbroken_one_does(tmp_path, env):
-    gin_files, bindings = CASES[env]
-    bindings = [*TINY, *bindings]
-    command = [*PROGRAM, "train", f"--base_dir={tmp_path / 'killed'}", f"--env={env}"]
-    command += flags(gin_files, bindings)
-    for delay in (0, 0.13):
-        with start(command) as process:
-            wait_for(process, "Iteration")
-            time.sleep(delay)
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
-    assert "Resuming" in run(command).stderr
-    dopamine_like.train(tmp_path / "whole", env, gin_files=gin_files, gin_bindings=bindings)
-    assert_same_run(tmp_path / "killed", tmp_path / "whole")
+def test_sigterm_and_then_a_kill_on_atari_change_nothing(tmp_path):
+    bindings = [*TINY, "Runner.num_iterations = 5", "Runner.training_steps = 90"]
+    bindings += ["Runner.max_steps_per_episode = 70", "conv_torso.convolutions = ((4, 8, 8),)"]
+    command = ["train", f"--base_dir={tmp_path / 'broken'}", "--env=Breakout"]
+    command += flags(["dopamine_dqn"], bindings)  # It has sticky actions.
+    for number, status in ((signal.SIGTERM, 143), (signal.SIGKILL, -9)):
+        process, _ = started(tmp_path, command)
+        time.sleep(0.05)
+        os.kill(process.pid, number)
+        process.join()
+        assert process.exitcode == status
+    for name in ("broken", "whole"):
+        dopamine_like.train(tmp_path / name, "Breakout", None, "dopamine_dqn", bindings)
+    assert_same_run(tmp_path / "broken", tmp_path / "whole")
 
 
-def test_a_live_run_refuses_a_second_trainer_can_be_evaluated_and_stops_on_ctrl_c(tmp_path):
-    bindings = [*TINY, "Runner.num_iterations = 1000000"]
-    command = [*PROGRAM, "train", f"--base_dir={tmp_path}", "--env=CartPole-v1"]
-    with start(command + flags(bindings=bindings)) as process:
-        try:
-            wait_for(process, "Iteration")
-            with pytest.raises(ValueError, match="Another process"):
-                dopamine_like.train(tmp_path)
-            assert len(dopamine_like.evaluate(tmp_path, episodes=3)["returns"]) == 3
-            process.send_signal(signal.SIGINT)
-            assert "resumes" in process.communicate(timeout=60)[1]
-        finally:
-            process.kill()
-    assert process.returncode == 130
+@pytest.mark.parametrize(
+    ("number", "endless"),
+    [(signal.SIGTERM, "Runner.training_steps"), (signal.SIGINT, "Runner.evaluation_steps")],
+)
+def test_a_signal_saves_within_an_iteration(tmp_path, number, endless):
+    folder = tmp_path / "run"
+    command = ["train", f"--base_dir={folder}", *flags(["linear_sarsa"], [f"{endless} = 1e9"])]
+    if "evaluation" in endless:
+        command += flags([], ["Runner.training_steps = 50"])
+    process, log = started(tmp_path, command, until="Inputs")
+    kills.wait_until(process, lambda: any(folder.glob("tensorboard/*")))
+    time.sleep(0.5)
+    os.kill(process.pid, number)
+    process.join(20)
+    assert process.exitcode == 128 + number
+    step = re.search(r"saved at step ([\d,]+)\. The same command", log.read_text())[1]
+    saved = files.read_arrays(checkpoints.saved_checkpoints(folder / "checkpoints")[0])
+    assert int(saved["steps"]) == int(step.replace(",", "")) > 0
+    assert read_csv(folder / "metrics.csv") == []
+    assert dopamine_like.load_policy(folder).q_values([-0.5, 0]).min() < 0
+
+
+def test_a_live_asynchronous_run_is_locked_can_be_evaluated_and_loses_nothing_saved(tmp_path):
+    folder = tmp_path / "run"
+    bindings = ["Runner.training_steps = 100", "Runner.evaluation_steps = 0"]
+    command = ["train", f"--base_dir={folder}", "--env=CartPole-v1"]
+    command += flags(["a3c", "for_classic"], [*bindings, "Runner.num_iterations = 9999"])
+    process, _ = started(tmp_path, command)
+    try:
+        with pytest.raises(ValueError, match="Another process"):
+            dopamine_like.train(folder)
+        assert len(dopamine_like.evaluate(folder, episodes=3)["returns"]) == 3
+    finally:
+        process.kill()
+        process.join()
+    before = read_csv(shutil.copy(folder / "metrics.csv", tmp_path))
+    dopamine_like.train(folder, gin_bindings=[f"Runner.num_iterations = {len(before) + 2}"])
+    after = read_csv(folder / "metrics.csv")
+    assert after[: len(before)] == before
+    assert [int(row["steps"]) for row in after] == list(range(100, 100 * len(after) + 1, 100))
+    assert np.all(np.diff([int(row["updates"]) for row in after]) > 0)

@@ -34,3 +34,17 @@ def test_adam_has_rainbows_epsilon_before_the_bias_correction():
     root = np.sqrt(0.001)
     step = 6.25e-5 * root * 1e-4 / (root * 1e-4 + 1.5e-4)
     assert descend(optimizers.adam(), np.array([[1e-4]])) == pytest.approx([-step], rel=1e-4)
+
+
+def test_radam_follows_its_papers_algorithm_through_the_change_to_adaptive_steps():
+    gradients = np.random.default_rng(0).normal(size=(12, 3))
+    weight = mean = square = np.zeros(3)
+    most = 2 / (1 - 0.999) - 1
+    for t, gradient in enumerate(gradients, 1):
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+        step, length = mean / (1 - 0.9**t), most - 2 * t * 0.999**t / (1 - 0.999**t)
+        if length >= 5:
+            step *= np.sqrt((length - 4) * (length - 2) * most / (most - 4) / (most - 2) / length)
+            step /= np.sqrt(square / (1 - 0.999**t)) + 1e-8
+        weight = weight - 0.01 * step
+    assert descend(optimizers.radam(0.01), gradients) == pytest.approx(weight, abs=1e-6)

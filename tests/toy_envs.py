@@ -1,8 +1,11 @@
 """Tiny environments with known answers, for `--env=toy_envs:Name`."""
 
 import itertools
+import os
+import time
 from typing import ClassVar
 
+import gin
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -117,3 +120,87 @@ class Quadrants(Counter):
 
     def pay(self, action):
         return float(action == self.quadrant)
+
+
+class Fork(Counter):
+    """State 1 leads to state 2, where action 0 pays 4, action 1 nothing, and action 2 would pay 99.
+
+    Action 2 is illegal there. It is the only one allowed in state 1.
+    """
+
+    action_space = spaces.Discrete(3)
+    length = 2
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], {"action_mask": self.mask()}
+
+    def step(self, action):
+        assert self.mask()[action]
+        return *super().step(action)[:4], {"action_mask": self.mask()}
+
+    def mask(self):
+        return np.int8([1, 1, 0] if self.time else [0, 0, 1])
+
+    def pay(self, action):
+        return 4.0 * (action == 0)
+
+
+class Raising(Endless):
+    """Fails in the middle of its second hundred steps."""
+
+    steps = 0
+
+    def pay(self, action):
+        self.steps += 1
+        return 1 / (150 - self.steps)
+
+
+class NanObservation(Counter):
+    def observe(self):
+        return np.float32([np.nan if self.time == 2 else 0])
+
+
+class Slow(Counter):
+    """Takes 2 ms a step, observes a random number, and pays the id of its process."""
+
+    def __init__(self, length=3):
+        self.length = length
+
+    def observe(self):
+        time.sleep(0.002)
+        return np.float32([self.np_random.random()])
+
+    def pay(self, action):
+        print("This must not disturb the answers.")
+        return float(os.getpid())
+
+
+@gin.configurable
+class Configured(Counter):
+    def __init__(self, wage=0):
+        self.wage = wage
+
+    def pay(self, action):
+        return self.wage
+
+
+class Beacon(Counter):
+    """An image, a vector and a mask. The runs in saved_runs/ depend on it as it is."""
+
+    observation_space = spaces.Dict(
+        image=spaces.Box(0, 255, (2, 2), np.uint8), time=spaces.Box(0, 9, (1,))
+    )
+    length = 7
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], {"action_mask": np.int8([1, 1])}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": np.int8([1, self.time % 2])}
+
+    def observe(self):
+        image = self.np_random.integers(256, size=(2, 2), dtype=np.uint8)
+        return {"image": image, "time": np.float32([self.time])}
+
+    def pay(self, action):
+        return float(action)

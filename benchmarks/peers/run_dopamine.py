@@ -19,6 +19,9 @@ from dopamine.discrete_domains import atari_lib  # noqa: E402
 from dopamine.jax import networks  # noqa: E402
 from dopamine.jax.agents.dqn import dqn_agent  # noqa: E402
 from dopamine.jax.agents.full_rainbow import full_rainbow_agent  # noqa: E402
+from dopamine.jax.agents.implicit_quantile import implicit_quantile_agent  # noqa: E402
+from dopamine.jax.agents.quantile import quantile_agent  # noqa: E402
+from dopamine.jax.agents.rainbow import rainbow_agent  # noqa: E402
 
 flax.linen.Conv = functools.partial(flax.linen.Conv, padding="VALID")
 
@@ -41,24 +44,37 @@ class TwoStreams(networks.FullRainbowNetwork):
         return atari_lib.RainbowNetworkType((support * chances).sum(axis=1), logits, chances)
 
 
+name, work = workload.arguments()
+UNIFORM = {"replay_scheme": "uniform", "min_replay_history": work.warmup}
+DISTRIBUTIONAL: dict[str, Any] = {
+    "c51": (rainbow_agent.JaxRainbowAgent, UNIFORM),
+    "qr_dqn": (quantile_agent.JaxQuantileAgent, UNIFORM | {"num_atoms": 200}),
+    "iqn": (
+        implicit_quantile_agent.JaxImplicitQuantileAgent,
+        {"num_tau_samples": 64, "num_tau_prime_samples": 64, "min_replay_history": work.warmup},
+    ),
+}
 gin.parse_config(
     f"""
     ReplayBuffer.max_capacity = {workload.CAPACITY}
     ReplayBuffer.batch_size = {workload.BATCH_SIZE}
     ReplayBuffer.compress = False
     JaxDQNAgent.gamma = {workload.GAMMA}
-    JaxDQNAgent.min_replay_history = {workload.WARMUP_STEPS}
-    JaxDQNAgent.update_period = {workload.UPDATE_PERIOD}
+    JaxDQNAgent.min_replay_history = {work.warmup}
+    JaxDQNAgent.update_period = {work.update_period or 4}
     JaxDQNAgent.target_update_period = {workload.TARGET_PERIOD}
     JaxDQNAgent.epsilon_train = {workload.EPSILON}
     """
 )
-arguments = workload.arguments()
-game = atari_lib.create_atari_environment(workload.ale_name(arguments.game), sticky_actions=False)
-if arguments.preset == "rainbow":
+game = atari_lib.create_atari_environment(workload.ale_name(work.env), sticky_actions=False)
+if name == "rainbow":
     gin.parse_config("JaxDQNAgent.update_horizon = 3")
     gin.parse_config(f"PrioritizedSamplingDistribution.max_capacity = {workload.CAPACITY}")
     agent = full_rainbow_agent.JaxFullRainbowAgent(game.action_space.n, network=TwoStreams)
+elif name in DISTRIBUTIONAL:
+    kind, settings = DISTRIBUTIONAL[name]
+    agent = kind(game.action_space.n, **settings)
+    agent.epsilon_fn = dqn_agent.identity_epsilon
 else:
     gin.parse_config(
         f"""
@@ -75,6 +91,7 @@ else:
         loss_type="huber",
     )
 sample = agent._sample_from_replay_buffer = mock.Mock(wraps=agent._sample_from_replay_buffer)
+agent.eval_mode = work.update_period is None
 agent.begin_episode(game.reset())
 
 
@@ -90,4 +107,4 @@ def train(steps: int) -> int:
     return sample.call_count
 
 
-workload.report(train, arguments.steps)
+workload.report(train, work)

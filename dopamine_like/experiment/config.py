@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,8 @@ def in_force(statements: Sequence[Statement]) -> Iterator[None]:
 
 def operative_text(without: Collection[str] = ()) -> str:
     """Returns every value that has been read so far, defaults included."""
-    lines = gin.operative_config_str(max_line_length=100).splitlines(keepends=True)
+    text = gin.operative_config_str(max_line_length=100)
+    lines = [*text.splitlines(keepends=True), *_still_to_be_read(text)]
     return "".join(line for line in lines if line.partition(" = ")[0] not in without)
 
 
@@ -112,6 +114,20 @@ def default_of(key: str) -> Any:
 def listed(names: Names) -> list[str]:
     single = isinstance(names, str | os.PathLike)
     return [str(name) for name in ([names] if single else names or [])]  # type: ignore[union-attr]
+
+
+def _still_to_be_read(operative: str) -> Iterator[str]:
+    """Yields the bindings of functions that were handed over uncalled, such as a user's loss."""
+    read = _final_bindings(defaults(operative))
+    handed_over = {
+        gin.get_configurable(s.value.text[1:].rpartition("/")[2])
+        for s in read.values()
+        if isinstance(s.value, gin_source.Reference) and re.fullmatch(r"@[^(]+", s.value.text)
+    }
+    called = {gin.get_configurable(s.selector) for s in read.values() if s.arg_name}
+    for binding in _final_bindings(defaults(gin.config_str())).values():
+        if binding.arg_name and gin.get_configurable(binding.selector) in handed_over - called:
+            yield f"{gin_source.key(binding)} = {binding.value!r}\n"
 
 
 def _is_shipped(statement: Statement) -> bool:

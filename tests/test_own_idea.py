@@ -1,0 +1,177 @@
+"""A user's loss, torso and agent, from the files in examples/."""
+
+import collections
+import inspect
+import json
+import random
+import shutil
+from pathlib import Path
+
+import gin
+import keras
+import numpy as np
+import pytest
+from helpers import CLASSIC, PROGRAM, TESTS, assert_same_run, read_csv, run, train_tiny, weights
+from hypothesis import given
+from hypothesis import strategies as st
+from keras import ops
+
+import dopamine_like
+from dopamine_like.errors import TrainingError, UserError
+from dopamine_like.experiment import bundles
+
+EXAMPLES = TESTS.parent / "examples"
+SHORT = ["Runner.num_iterations = 1", "Runner.training_steps = 48", "Runner.evaluation_steps = 0"]
+
+
+@pytest.mark.parametrize("name", ["own_loss", "own_torso", "own_agent"])
+def test_an_idea_takes_under_thirty_lines(name):
+    assert len((EXAMPLES / f"{name}.py").read_text().splitlines()) < 30
+
+
+def test_a_loss_and_a_torso_join_rainbows_switches_and_log_a_scalar(tmp_path):
+    bindings = ["import own_loss", "DQNAgent.loss = @conservative", "conservative.weight = 100"]
+    bindings += ["import own_torso", "QNetwork.torso = @residual", "residual.width = 5"]
+    (row,) = train_tiny(tmp_path, *SHORT, *bindings, gin_files=["rainbow", "for_classic"])
+    assert row["loss"] == pytest.approx(100 * row["gap"] + np.log(101), rel=0.1)
+    assert "gap" in read_csv(tmp_path / "metrics.csv")[0]
+    assert weights(tmp_path)["00"].shape == (4, 5)
+
+
+seen = []
+
+
+@gin.configurable
+def watched(batch):
+    seen.append(ops.convert_to_numpy(batch.target))  # As a debugger would. It fails if compiled.
+    return 0.5 * ops.square(batch.target - batch.q)
+
+
+@gin.configurable
+def averaged(batch):
+    return ops.mean(batch.usual_loss)
+
+
+def test_an_eager_loss_sees_real_numbers_and_learns_as_the_compiled_one_does(tmp_path):
+    (row,) = train_tiny(
+        tmp_path / "eager", *SHORT, "DQNAgent.loss = @watched", "Compute.eager = True"
+    )
+    train_tiny(tmp_path / "usual", *SHORT)
+    assert [targets.shape for targets in seen] == [(8,)] * row["updates"]
+    for name, weight in weights(tmp_path / "usual").items():
+        assert weights(tmp_path / "eager")[name] == pytest.approx(weight, abs=1e-5)
+
+
+def test_a_loss_that_takes_its_own_mean_is_refused(tmp_path):
+    with pytest.raises(UserError, match="one number for each transition"):
+        train_tiny(tmp_path, *SHORT, "DQNAgent.loss = @averaged", gin_files=CLASSIC)
+
+
+def test_a_dopamine_style_agent_learns_through_the_stock_command_and_resumes_exactly(tmp_path):
+    shutil.copy(EXAMPLES / "own_agent.py", tmp_path)
+    bindings = ["import own_agent", "Runner.agent = @TableAgent", "Runner.training_steps = 2500"]
+    bindings += ["Runner.evaluation_steps = 20", "Runner.max_steps_per_episode = 200"]
+    command = [*PROGRAM, "train", "--base_dir=resumed", "--env=CliffWalking-v1"]
+    command += [f"--gin_bindings={b}" for b in [*bindings, "Runner.num_iterations = 1"]]
+    assert run(command, tmp_path).returncode == 0
+    for name in ("resumed", "whole"):
+        dopamine_like.train(
+            tmp_path / name, "CliffWalking-v1", 0, [], [*bindings, "Runner.num_iterations = 3"]
+        )
+    assert_same_run(tmp_path / "resumed", tmp_path / "whole")
+    assert dopamine_like.evaluate(tmp_path / "whole", episodes=2)["returns"] == [-13, -13]
+    assert dopamine_like.load_policy(tmp_path / "whole").act(36) == 0
+
+
+@gin.configurable
+class Diarist:
+    """Keeps what it is told in a file, by Dopamine's checkpoint methods."""
+
+    def __init__(self, num_actions, observation_shape):
+        self.calls = [[int(num_actions), *observation_shape]]
+
+    def begin_episode(self, observation):
+        self.calls.append(["begin", observation.item()])
+        return 0
+
+    def step(self, reward, observation):
+        self.calls.append([reward, observation.item()])
+        return 0
+
+    def end_episode(self, reward, terminal):
+        self.calls.append(["end", reward, terminal])
+
+    def bundle_and_checkpoint(self, checkpoint_dir, iteration_number):
+        Path(checkpoint_dir, "calls").write_text(json.dumps(self.calls))
+        return {"count": len(self.calls)}
+
+    def unbundle(self, checkpoint_dir, iteration_number, bundle):
+        self.calls = json.loads(Path(checkpoint_dir, "calls").read_text())
+        return len(self.calls) == bundle["count"]
+
+    def q_values(self, observation):
+        return json.dumps(self.calls)
+
+
+def test_it_is_called_as_dopamine_would_and_tests_leave_it_alone(tmp_path):
+    bindings = [
+        "Runner.agent = @Diarist",
+        "Runner.training_steps = 3",
+        "Runner.evaluation_steps = 4",
+    ]
+    for iterations in (1, 2):
+        dopamine_like.train(
+            tmp_path,
+            "toy_envs:Truncating",
+            0,
+            [],
+            [*bindings, f"Runner.num_iterations = {iterations}"],
+        )
+    episode = [["begin", 1], [5, 2], [5, 3], ["end", 5, False]]
+    assert json.loads(dopamine_like.load_policy(tmp_path).q_values([0])) == [[2, 1], *episode * 2]
+
+
+KEYS = st.integers() | st.text(max_size=2) | st.binary(max_size=2) | st.tuples(st.integers())
+DATA = st.recursive(
+    KEYS | st.none() | st.booleans() | st.floats(allow_nan=False),
+    lambda data: (
+        st.lists(data) | st.tuples(data, data) | st.dictionaries(KEYS, data) | st.sets(KEYS)
+    ),
+    max_leaves=8,
+)
+
+
+@given(DATA)
+def test_plain_data_comes_back_from_a_bundle(data):
+    assert bundles.unpack(json.loads(json.dumps(bundles.pack(data)))) == data
+
+
+class Holder:
+    def __init__(self):
+        self.table = collections.defaultdict(lambda: np.zeros(2))
+        self.recent = collections.deque(maxlen=2)
+        self.model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+        self.streams = [np.random.default_rng(), np.random.RandomState(), random.Random()]
+        self.function = inspect.signature
+
+
+def test_an_agents_objects_are_filled_in_and_keep_their_kinds():
+    old, new = Holder(), Holder()
+    old.table[np.int64(3), "a"][1] = 7
+    old.recent.extend([1, 2])
+    bundles.unpack(json.loads(json.dumps(bundles.pack(old))), into=new)
+    new.recent.append(3)
+    assert (new.table[3, "a"].tolist(), new.table["new"].tolist()) == ([0, 7], [0, 0])
+    assert list(new.recent) == [2, 3]
+    np.testing.assert_equal(new.model.get_weights(), old.model.get_weights())
+    assert [s.random() for s in new.streams] == [s.random() for s in old.streams]
+
+
+@pytest.mark.parametrize(
+    ("value", "error"), [([object()], UserError), (np.array([np.nan]), TrainingError)]
+)
+def test_what_cannot_be_saved_is_named(value, error):
+    holder = Holder()
+    holder.oddity = value
+    with pytest.raises(error, match=r"agent\.oddity"):
+        bundles.pack(holder)
