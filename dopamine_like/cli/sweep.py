@@ -1,0 +1,47 @@
+"""`dopamine-like sweep`."""
+
+import os
+import sys
+
+import dopamine_like
+from dopamine_like.sweeps.stopping import SweepStopped
+
+
+def sweep(
+    base_dir: str,
+    envs: list[str],
+    seeds: list[str],
+    gin_files: list[str],
+    gin_bindings: list[str],
+    vary: list[str],
+    workers: int | None,
+    cpus_per_run: float | None,
+    gpus_per_run: float | None,
+    ray_address: str | None,
+    dry_run: bool,
+    trust_code: bool,
+) -> None:
+    """Trains and tests many runs. The same command again does what is left."""
+    try:
+        runs = dopamine_like.sweep(
+            base_dir,
+            envs,
+            seeds,
+            gin_files,
+            gin_bindings,
+            vary,
+            workers,
+            cpus_per_run,
+            gpus_per_run,
+            ray_address,
+            dry_run,
+            trust_code,
+        )
+    except SweepStopped as stopped:
+        print(stopped, file=sys.stderr)
+        sys.exit(stopped.exit_status)
+    for run in runs:
+        if dry_run:
+            print(run["command"])
+        else:
+            print(f"{run['test']['mean']:>10.1f}  {os.path.relpath(run['base_dir'])}")

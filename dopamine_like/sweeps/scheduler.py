@@ -1,0 +1,158 @@
+"""Decides which job starts when, and what follows from how each one ends."""
+
+import collections
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from dopamine_like.errors import ExplainedError, TrainingError
+from dopamine_like.experiment.progress import say
+from dopamine_like.sweeps.job import Job
+from dopamine_like.sweeps.stopping import StopRequest
+from dopamine_like.sweeps.worker import Pool, Status, Worker
+
+_SECONDS_PER_POLL = 0.05
+_DEATHS_PER_ITERATION = 3
+# A process keeps the memory of its last run, so only one that holds little takes another.
+_REUSABLE_BYTES = 2_000_000_000
+_GROWTH_BYTES = 400_000_000  # What compiling and checkpoints add to a run that has just started.
+_SHORT_OF_MEMORY = re.compile(r"\bmemory\b|MemoryError|ResourceExhausted")
+
+
+class Scheduler:
+    """Runs jobs on a pool. Each ends up in `tests` or in `errors`, unless the sweep is stopped.
+
+    It knows nothing of agents. The first job of each size starts while no other of unknown size
+    does, and what it holds once it trains stands for the rest.
+    """
+
+    def __init__(self, jobs: Sequence[Job], pool: Pool) -> None:
+        self.tests: dict[Job, dict[str, Any]] = {}
+        self.errors: dict[Job, ExplainedError] = {}
+        self._pool, self._total, self._waiting = pool, len(jobs), list(jobs)
+        self._running: dict[Job, Worker] = {}
+        self._idle: list[Worker] = []
+        self._memory: dict[str, int] = {}  # By `Job.size`.
+        self._most_at_once: dict[str, int] = {}  # By `Job.size`, once memory has run out.
+        self._announced: set[Job] = set()
+        self._sound_setups: set[str] = set()  # Those with which a run has got as far as training.
+        self._setbacks: collections.Counter[tuple[Any, str]] = collections.Counter()
+
+    def run(self, stop: StopRequest) -> None:
+        try:
+            while (self._waiting or self._running) and not stop.signal:
+                self._start_what_fits()
+                time.sleep(_SECONDS_PER_POLL)
+                self._collect()
+            if self._running:
+                say("Stopping once the runs have saved. Ctrl-C stops at once.")
+            for worker in self._running.values():
+                worker.stop()
+            while self._running and not stop.at_once:
+                time.sleep(_SECONDS_PER_POLL)
+                for job, worker in list(self._running.items()):
+                    if worker.poll().ended:
+                        self._running.pop(job).close()
+        finally:
+            for worker in [*self._running.values(), *self._idle]:
+                worker.close()
+
+    def _start_what_fits(self) -> None:
+        full: set[str] = set()
+        wants_spare = False
+        for job in list(self._waiting):
+            if job.size in full:
+                continue
+            memory = self._need(job)
+            capacity = self._pool.capacity(memory, [self._need(other) for other in self._running])
+            if len(self._running) >= min(capacity, self._most_at_once.get(job.size, capacity)):
+                full.add(job.size)
+            elif job.size not in self._memory and self._is_measuring():
+                full.add(job.size)
+                wants_spare = True
+            else:
+                self._start(job, memory)
+        if wants_spare and not self._idle:
+            self._idle.append(self._pool.hire(0))  # It can import while the measurement goes on.
+        while len(self._idle) > wants_spare:
+            self._idle.pop().close()
+
+    def _need(self, job: Job) -> int:
+        return self._memory.get(job.size, max(self._memory.values(), default=0))
+
+    def _is_measuring(self) -> bool:
+        return any(job.size not in self._memory for job in self._running)
+
+    def _start(self, job: Job, memory: int) -> None:
+        if self._idle and memory > _REUSABLE_BYTES:
+            self._idle.pop().close()  # Ray reserves memory only for a new worker.
+        self._waiting.remove(job)
+        self._running[job] = self._idle.pop() if self._idle else self._pool.hire(memory)
+        job.log.touch()
+        self._running[job].begin(job)
+
+    def _collect(self) -> None:
+        for job, worker in list(self._running.items()):
+            status = worker.poll()
+            if status.started:
+                if job not in self._announced:
+                    self._announced.add(job)
+                    say(f"Training {job.name}")
+                self._sound_setups.add(job.setup)
+                held = status.memory + _GROWTH_BYTES
+                self._memory[job.size] = max(held, self._memory.get(job.size, 0))
+            if not status.ended:
+                continue
+            del self._running[job]
+            # An error that the library does not explain may have left anything behind.
+            broken = status.death or type(status.error) is ExplainedError
+            if broken or status.memory > _REUSABLE_BYTES:
+                worker.close()
+            else:
+                self._idle.append(worker)
+            self._settle(job, status)
+
+    def _settle(self, job: Job, status: Status) -> None:
+        if status.test:
+            self.tests[job] = status.test
+            self._report(job, f"final test {status.test['mean']:.1f}")
+        elif status.error:
+            self._after_error(job, status.error)
+        elif self._count(job, job.progress()) < _DEATHS_PER_ITERATION:
+            self._retry(job, f"{status.death} It goes on from its checkpoint.")
+        else:
+            tries = f"That makes {_DEATHS_PER_ITERATION} deaths in one iteration."
+            self._fail(job, TrainingError(f"{status.death} {tries}"))
+
+    def _after_error(self, job: Job, error: ExplainedError) -> None:
+        is_general = str(job.folder) not in error.message
+        is_short = is_general and _SHORT_OF_MEMORY.search(error.message)
+        if is_short and self._running:
+            self._most_at_once[job.size] = len(self._running)
+            self._retry(job, "Memory is short, so it waits for another run to end.")
+            return
+        # Without the folder's name, equal causes read the same and are reported together.
+        error = type(error)(error.message.replace(str(job.folder), "RUN"))
+        self._fail(job, error)
+        is_certain = is_short or self._count(job.setup, error.message) > 1
+        if is_general and is_certain and job.setup not in self._sound_setups:
+            self.errors |= {other: error for other in self._waiting if other.setup == job.setup}
+            self._waiting = [other for other in self._waiting if other.setup != job.setup]
+
+    def _count(self, subject: Job | str, setback: str) -> int:
+        self._setbacks[subject, setback] += 1
+        return self._setbacks[subject, setback]
+
+    def _retry(self, job: Job, why: str) -> None:
+        say(f"{job.name}: {why}")
+        self._waiting.insert(0, job)
+
+    def _fail(self, job: Job, error: ExplainedError) -> None:
+        is_new = all(error.message != other.message for other in self.errors.values())
+        self.errors[job] = error
+        if is_new or job.setup in self._sound_setups:
+            self._report(job, f"failed. {error.message}")
+
+    def _report(self, job: Job, outcome: str) -> None:
+        say(f"[{len(self.tests) + len(self.errors)}/{self._total}] {job.name}: {outcome}")

@@ -1,0 +1,125 @@
+"""`sweep`: from a command to many finished runs."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from dopamine_like.errors import ExplainedError, TrainingError, UserError
+from dopamine_like.experiment.progress import say
+from dopamine_like.experiment.run_folder import RunFolder
+from dopamine_like.sweeps import grid
+from dopamine_like.sweeps.job import Job
+from dopamine_like.sweeps.local import LocalPool
+from dopamine_like.sweeps.scheduler import Scheduler
+from dopamine_like.sweeps.stopping import StopRequest
+from dopamine_like.sweeps.vary import variants
+from dopamine_like.sweeps.worker import Pool
+
+Texts = Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | None
+
+
+def sweep(
+    base_dir: str | os.PathLike[str],
+    envs: Texts = None,
+    seeds: Iterable[int | str] = (0,),
+    gin_files: Texts = None,
+    gin_bindings: Texts = None,
+    vary: Texts = None,
+    workers: int | None = None,
+    cpus_per_run: float | None = None,
+    gpus_per_run: float | None = None,
+    ray_address: str | None = None,
+    dry_run: bool = False,
+    trust_code: bool = False,
+) -> list[dict[str, Any]]:
+    """Trains and tests a run for each environment, seed and choice of values. It skips those done.
+
+    Args:
+        envs: Environments, or "nature49", "atari57" or "atari100k". The default is the config's.
+        vary: Lists of values, as "DQNAgent.gamma=[0.9, 0.99]" or "gin_files=[None, 'with_double']".
+        workers: Runs at once. The default is what the cores and the memory allow.
+        dry_run: Only list the runs.
+
+    Returns:
+        For each run its `base_dir`, `env`, `seed`, `varied` values, train `command`, and `test`,
+        which is what `evaluate` returns, or None in a dry run.
+
+    Raises:
+        TrainingError: Some runs failed. The others have finished.
+    """
+    if gpus_per_run and not ray_address:
+        raise UserError("--gpus_per_run needs --ray_address, since Ray shares out the GPUs.")
+    folder = RunFolder(base_dir)
+    if folder.info_file.exists():
+        raise UserError(f"{folder.path} is a run. A sweep needs a folder to keep its runs in.")
+    jobs = grid.jobs(
+        folder.path.absolute(),  # Ray's nodes may have another working folder.
+        _listed(envs),
+        _listed(seeds),
+        _listed(gin_files),
+        _listed(gin_bindings),
+        variants(_listed(vary)),
+        trust_code,
+    )
+    tests = {job: None if dry_run else job.recorded_test() for job in jobs}
+    left = [job for job in jobs if not tests[job]]
+    if not dry_run:
+        say(f"{len(left)} of {len(jobs)} runs are left. Each has a log beside its folder.")
+    if left and not dry_run:
+        with contextlib.ExitStack() as cleanup:
+            pool: Pool
+            if ray_address:
+                from dopamine_like.sweeps import on_ray  # Ray is optional, and slow to import.
+
+                cleanup.enter_context(on_ray.connected(ray_address))
+                pool = on_ray.RayPool(workers, cpus_per_run, gpus_per_run)
+            else:
+                pool = LocalPool(len(left), workers, cpus_per_run)
+            _make_folders(left)
+            scheduler, stop = Scheduler(left, pool), StopRequest()
+            with stop.listening():  # After `ray.init`, which takes SIGTERM for itself.
+                scheduler.run(stop)
+        if scheduler.errors:
+            raise _summary(scheduler.errors, len(jobs))
+        tests |= scheduler.tests
+    return [_describe(job, test) for job, test in tests.items()]
+
+
+def _listed(given: Any) -> list[str]:
+    if given is None:
+        return []
+    is_single = isinstance(given, str) or not isinstance(given, Iterable)
+    return [str(item) for item in ([given] if is_single else given)]
+
+
+def _make_folders(jobs: list[Job]) -> None:
+    try:
+        for job in jobs:
+            job.log.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write to {error.filename}: {error.strerror}.") from error
+
+
+def _summary(errors: dict[Job, ExplainedError], total: int) -> ExplainedError:
+    by_cause: dict[str, list[str]] = {}
+    for job, error in errors.items():
+        by_cause.setdefault(error.message, []).append(job.name)
+    all_refused = len(errors) == total and all(isinstance(e, UserError) for e in errors.values())
+    if all_refused and len(by_cause) == 1:
+        return UserError(f"No run could start. {next(iter(by_cause))}")
+    lines = [f"{len(errors)} of {total} runs failed. The same command tries them again."]
+    for cause, names in by_cause.items():
+        lines += [cause, *(f"  {name}" for name in names)]
+    return (UserError if all_refused else TrainingError)("\n".join(lines))
+
+
+def _describe(job: Job, test: dict[str, Any] | None) -> dict[str, Any]:
+    return {
+        "base_dir": job.folder,
+        "env": job.env,
+        "seed": job.seed,
+        "varied": job.varied,
+        "command": job.command(),
+        "test": test,
+    }
