@@ -8,19 +8,25 @@ if TYPE_CHECKING:
     from dopamine_like.experiment.evaluation import evaluate
     from dopamine_like.experiment.policy import load_policy
     from dopamine_like.experiment.training import train
+    from dopamine_like.sweeps.sweeping import sweep
 
-__all__ = ["evaluate", "load_policy", "train"]
+__all__ = ["evaluate", "load_policy", "sweep", "train"]
 __version__ = "0.1.0"
 
 # TensorFlow reads these once, on import. Without oneDNN, convolutions train at half the speed.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-_MODULES = {"train": "training", "evaluate": "evaluation", "load_policy": "policy"}
+_MODULES = {
+    "train": "experiment.training",
+    "evaluate": "experiment.evaluation",
+    "load_policy": "experiment.policy",
+    "sweep": "sweeps.sweeping",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Imports a call when it is first used, so that `--help` and `list` need no TensorFlow."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.experiment.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from absl import flags
 
-from dopamine_like.cli import evaluate, listing, train
+from dopamine_like.cli import evaluate, listing, sweep, train
 from dopamine_like.cli.flags import FLAGS
 from dopamine_like.errors import ExplainedError, UserError, suggest
 
@@ -16,6 +16,7 @@ from dopamine_like.errors import ExplainedError, UserError, suggest
 _COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "evaluate": evaluate.evaluate,
+    "sweep": sweep.sweep,
     "list": listing.list_all,
 }
 _HELP_WORDS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
