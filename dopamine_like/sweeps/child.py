@@ -3,7 +3,6 @@
 import contextlib
 import os
 import queue
-import select
 import signal
 import sys
 import threading
@@ -20,7 +19,8 @@ def serve(sweep: Connection) -> None:
     """Answers each job with its final test, or with the error that ended it."""
     signals, noted = os.pipe()
     os.set_blocking(noted, False)
-    signal.set_wakeup_fd(noted)
+    signal.set_wakeup_fd(noted, warn_on_full_buffer=False)  # It notes each signal's number.
+    os.write(noted, bytes(1))  # So that reading never waits.
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(sweep, jobs, signals), daemon=True).start()
     with contextlib.suppress(ExplainedError):  # The first job meets it again, and reports it.
@@ -34,7 +34,7 @@ def _listen(sweep: Connection, jobs: queue.SimpleQueue[Job], signals: int) -> No
         while job := sweep.recv():
             jobs.put(job)
         # Slurm and systemd signal every process, and a second signal would cost the run its save.
-        if not select.select([signals], [], [], 0)[0]:
+        if signal.SIGTERM not in os.read(signals, 1 << 16):
             os.kill(os.getpid(), signal.SIGTERM)
         sweep.recv()
     os.killpg(os.getpid(), signal.SIGKILL)  # The sweep is gone, and its successor needs the lock.
