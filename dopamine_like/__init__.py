@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dopamine_like.experiment.evaluation import evaluate
     from dopamine_like.experiment.policy import load_policy
+    from dopamine_like.experiment.reporting import report
     from dopamine_like.experiment.training import train
     from dopamine_like.sweeps.sweeping import sweep
 
-__all__ = ["evaluate", "load_policy", "sweep", "train"]
+__all__ = ["evaluate", "load_policy", "report", "sweep", "train"]
 __version__ = "0.1.0"
 
 # TensorFlow reads these once, on import. Without oneDNN, convolutions train at half the speed.
@@ -21,6 +22,7 @@ _MODULES = {
     "train": "experiment.training",
     "evaluate": "experiment.evaluation",
     "load_policy": "experiment.policy",
+    "report": "experiment.reporting",
     "sweep": "sweeps.sweeping",
 }
 
