@@ -1,4 +1,4 @@
-"""Two Ray nodes on loopback. It prints their address, and ends them when its input closes."""
+"""Two Ray nodes on loopback. It prints their address. A line of input kills one, and EOF both."""
 
 import os
 import sys
@@ -26,5 +26,6 @@ for _ in range(2):
         no_monitor=True,
     )
 print(f"address {cluster.address}", flush=True)
-sys.stdin.read()
+for _ in sys.stdin:
+    cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
 cluster.shutdown()

@@ -1,6 +1,7 @@
 """Sweeps with real processes."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import PROGRAM, TESTS, assert_same_run, flags, read_csv, train_tiny
+from helpers import PROGRAM, TESTS, TINY, assert_same_run, flags, read_csv, train_tiny
 from test_sweep_grid import documented_commands
 
 from dopamine_like.experiment.run_folder import RunFolder
@@ -58,6 +59,15 @@ class Held(Counter):
         log = os.readlink("/proc/self/fd/1")
         return pathlib.Path(log.removesuffix(".log"), "metrics.csv").exists()
 """
+IDLE = {
+    "without_replay": [
+        "ReplayMemory",
+        "DQNAgent.min_replay",
+        "DQNAgent.updates_per",
+        "Runner.num_envs",
+    ],
+    "without_target": [],
+}
 TWO_RUNS = ["--envs=CartPole-v1", "--seeds=0,1", "--workers=2"]
 
 
@@ -110,7 +120,7 @@ def ray_cluster(start, tmp_path):
         cluster = start(sys.executable, TESTS / "ray_cluster.py", **variables)
         address = next((line for line in cluster.stdout if line.startswith("address ")), None)
         assert address, cluster.stderr.read()
-        yield f"--ray_address={address.split()[1]}", variables
+        yield f"--ray_address={address.split()[1]}", variables, cluster
         cluster.communicate()
 
 
@@ -207,7 +217,7 @@ def held(tmp_path):
 
 
 def test_on_two_ray_nodes_a_killed_workers_run_resumes(sweep, held, ray_cluster, tmp_path):
-    address, variables = ray_cluster
+    address, variables, _ = ray_cluster
     process = sweep(*held, "--seeds=0,1", address, **variables)
     seen, resumed = kill_one_and_finish(process, tmp_path, 2, victim=psutil.Process.parent)
     assert len({worker["RAY_RAYLET_PID"] for worker in seen}) == 2
@@ -216,7 +226,7 @@ def test_on_two_ray_nodes_a_killed_workers_run_resumes(sweep, held, ray_cluster,
 
 @pytest.mark.slow
 def test_on_ray_a_sweep_stops_refuses_and_outlasts_a_node(sweep, pretence, ray_cluster, tmp_path):
-    address, variables = ray_cluster
+    address, variables, cluster = ray_cluster
     assert (
         "No Ray node has"
         in finish(sweep(*TWO_RUNS[:2], address, "--gpus_per_run=0.5", **variables), 2)[1]
@@ -231,14 +241,8 @@ def test_on_ray_a_sweep_stops_refuses_and_outlasts_a_node(sweep, pretence, ray_c
     shutil.rmtree(tmp_path / "runs")
     process = sweep(*TWO_RUNS, address, **variables)
     workers = held_workers(tmp_path, 2, process)
-    raylets = [int(worker.environ()["RAY_RAYLET_PID"]) for worker in workers]
-    # The sweep itself is attached to the head, which began first.
-    node, lost = max(
-        zip(map(psutil.Process, raylets), workers, strict=True),
-        key=lambda pair: pair[0].create_time(),
-    )
-    node.kill()
-    wait_until(lambda: has_ended(lost))
+    print(file=cluster.stdin, flush=True)
+    wait_until(lambda: any(map(has_ended, workers)))
     (tmp_path / "hold").unlink()
     assert "goes on from its checkpoint" in finish(process)[1]
 
@@ -260,10 +264,16 @@ def test_a_run_in_a_used_process_equals_one_alone(sweep, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(("which", "games", "count"), [(0, "Pong,Breakout", 2), (1, "Enduro", 12)])
 def test_the_documented_experiments_run_at_a_tiny_budget(start, tmp_path, which, games, count):
-    tiny = [*flags(gin_files=[]), "--gin_bindings=Evaluation.episodes=2", f"--envs={games}"]
-    if which:  # A binding would undo `without_replay`.
-        tiny.remove("--gin_bindings=Runner.num_envs = 2")
-    out, _ = finish(start(*PROGRAM, *documented_commands()[which], *tiny))
+    # A cell refuses bindings that it has no use for, so each switch gets a sweep of its own.
+    command = [word for word in documented_commands()[which] if "=gin_files=" not in word]
+    switches = ["without_replay", "without_target"] if which else []
+    scores = []
+    for cell in itertools.product(*([None, name] for name in switches)):
+        idle = tuple(key for name in cell if name for key in IDLE[name])
+        budget = [binding for binding in TINY if not binding.startswith(idle)]
+        tiny = flags([], [*budget, "Evaluation.episodes = 2"])
+        tiny += [f"--vary=gin_files=[{name!r}]" for name in cell]
+        scores += finish(start(*PROGRAM, *command, *tiny, f"--envs={games}"))[0].splitlines()
     tests = [json.loads(file.read_text())["test"] for file in tmp_path.rglob("*.done")]
-    assert len(out.splitlines()) == len(tests) == count
+    assert len(scores) == len(tests) == count
     assert all("human_normalized" in test for test in tests)

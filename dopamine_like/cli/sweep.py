@@ -1,10 +1,8 @@
 """`dopamine-like sweep`."""
 
 import os
-import sys
 
 import dopamine_like
-from dopamine_like.sweeps.stopping import SweepStopped
 
 
 def sweep(
@@ -22,24 +20,20 @@ def sweep(
     trust_code: bool,
 ) -> None:
     """Trains and tests many runs. The same command again does what is left."""
-    try:
-        runs = dopamine_like.sweep(
-            base_dir,
-            envs,
-            seeds,
-            gin_files,
-            gin_bindings,
-            vary,
-            workers,
-            cpus_per_run,
-            gpus_per_run,
-            ray_address,
-            dry_run,
-            trust_code,
-        )
-    except SweepStopped as stopped:
-        print(stopped, file=sys.stderr)
-        sys.exit(stopped.exit_status)
+    runs = dopamine_like.sweep(
+        base_dir,
+        envs,
+        seeds,
+        gin_files,
+        gin_bindings,
+        vary,
+        workers,
+        cpus_per_run,
+        gpus_per_run,
+        ray_address,
+        dry_run,
+        trust_code,
+    )
     for run in runs:
         if dry_run:
             print(run["command"])

@@ -6,13 +6,9 @@ import threading
 import time
 from collections.abc import Iterator
 
+from dopamine_like.errors import Interrupted
+
 _ECHO_SECONDS = 1  # `timeout` and some shells deliver one signal twice.
-
-
-class SweepStopped(KeyboardInterrupt):
-    def __init__(self, signal_number: int) -> None:
-        super().__init__("Stopped. The same sweep command resumes it.")
-        self.exit_status = 128 + signal_number
 
 
 class StopRequest:
@@ -22,7 +18,7 @@ class StopRequest:
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        """Raises `SweepStopped` at its end if a signal came. Only the main thread gets signals."""
+        """Raises `Interrupted` at its end if a signal came. Only the main thread gets signals."""
         on_main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
         before = {number: signal.signal(number, self._note) for number in numbers}
@@ -32,7 +28,7 @@ class StopRequest:
             for number, handler in before.items():
                 signal.signal(number, handler)
         if self.signal:
-            raise SweepStopped(self.signal)
+            raise Interrupted("Stopped. The same sweep command resumes it.", self.signal)
 
     def _note(self, number: int, _frame: object) -> None:
         if not self.signal:
