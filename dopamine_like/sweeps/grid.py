@@ -11,9 +11,8 @@ from typing import Any
 
 import gymnasium
 
-from dopamine_like.environments import names
+from dopamine_like.environments import factory, names
 from dopamine_like.environments.game_sets import GAME_SETS
-from dopamine_like.environments.gym import GymSimulator
 from dopamine_like.errors import UserError, suggest
 from dopamine_like.experiment import gin_source
 from dopamine_like.experiment.gin_source import Statement
@@ -110,5 +109,5 @@ def _checked(env: str) -> str:
     elif re.fullmatch(r"(?i)(atari|nature)\w*", env):
         raise UserError(f"The sets of games are {', '.join(GAME_SETS)}, and {env} is not one.")
     else:
-        GymSimulator(env, num_envs=1, max_steps=1).close()  # It explains what is wrong.
+        factory.find(env, {})().close()  # It explains what is wrong.
     return env
