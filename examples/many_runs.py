@@ -1,13 +1,11 @@
-"""Compares DQN with and without its target network on CartPole, over two seeds.
+"""Compares DQN with and without its target network on CartPole.
 
     python examples/many_runs.py runs/many
 
-The runs are far too short to settle the question. Raise `Runner.num_iterations` and run it again:
-each goes on from where it stopped.
+The runs are too short and too few to settle the question. Add seeds or raise
+`Runner.num_iterations`, and run it again: it does only what is left.
 """
 
-import collections
-import statistics
 import sys
 
 import dopamine_like
@@ -15,7 +13,7 @@ import dopamine_like
 runs = dopamine_like.sweep(
     sys.argv[1] if len(sys.argv) > 1 else "runs/many",
     envs=["CartPole-v1"],
-    seeds=[0, 1],
+    seeds=[0],
     gin_files=["nature_dqn", "for_classic"],
     gin_bindings=[
         "Runner.num_iterations = 1",
@@ -25,8 +23,5 @@ runs = dopamine_like.sweep(
     vary=["DQNAgent.target_network = [True, False]"],
 )
 
-scores = collections.defaultdict(list)
 for run in runs:
-    scores[run["varied"]["DQNAgent.target_network"]].append(run["test"]["mean"])
-for value, means in scores.items():
-    print(f"target_network={value}: {statistics.fmean(means):.1f} over {len(means)} seeds")
+    print(f"{run['varied']}, seed {run['seed']}: mean return {run['test']['mean']:.1f}")

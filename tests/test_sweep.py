@@ -153,14 +153,14 @@ def test_the_example_runs_and_then_has_nothing_to_do(start, tmp_path):
     command = [sys.executable, "-X", "importtime", TESTS.parent / "examples/many_runs.py", "out"]
     one_core = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]  # So one process takes all.
     first, imports = finish(start(*one_core, *command))
-    assert first.count("over 2 seeds") == 2
+    assert first.count("mean return") == 2
     assert "keras" not in imports
     for run in (tmp_path / "out").glob("*/*/"):
         assert len(read_csv(run / "metrics.csv")) == 1
         assert "Final test" in Path(f"{run}.log").read_text()
     again, said = finish(start(*command))
     assert again == first
-    assert "0 of 4 runs are left" in said
+    assert "0 of 2 runs are left" in said
 
 
 def test_only_what_has_changed_is_done_again(sweep, pretence, tmp_path):
