@@ -1,7 +1,8 @@
 """Runs the experiments of Sutton and Barto's chapters 9 to 11, and prints ours beside theirs.
 
-The reference values are read off the figures of ShangtongZhang/reinforcement-learning-an-introduction.
-Those count episodes, so this drives the agent itself, without the Runner's iterations.
+The reference values are read off the figures that S. Zhang's reimplementation draws
+(ShangtongZhang/reinforcement-learning-an-introduction). Those count episodes, so this drives the
+agent itself, without the Runner's iterations.
 """
 
 import argparse

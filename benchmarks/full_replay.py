@@ -5,11 +5,11 @@ import resource
 import workload
 from run_dopamine_like import timed_iteration
 
-STEPS = 8_192
+WORK = workload.WORKS["nature_dqn"]._replace(steps=8_192)
 CAPACITY = 1_000_000
 
-for label, warmup in (("Nearly empty", workload.WARMUP_STEPS), ("Full", CAPACITY)):
-    steps, _, seconds = timed_iteration("nature_dqn", "pong", STEPS, warmup)
+for label, warmup in (("Nearly empty", WORK.warmup), ("Full", CAPACITY)):
+    steps, _, seconds = timed_iteration(WORK._replace(warmup=warmup))
     print(f"{label} replay: {steps / seconds:.1f} steps/s")
 peak_kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 print(f"Peak resident memory, checkpoints included: {peak_kibibytes * 1024 / 1e9:.2f} GB")

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dopamine_like.sweeps.sweeping import sweep
 
 __all__ = ["evaluate", "load_policy", "report", "sweep", "train"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # TensorFlow reads these once, on import. Without oneDNN, convolutions train at half the speed.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

@@ -171,14 +171,11 @@ def test_only_what_has_changed_is_done_again(sweep, pretence, tmp_path):
     assert "3 of 3 runs" in finish(sweep(*command, "--gin_bindings=Runner.num_iterations=9"))[1]
 
 
-@pytest.mark.parametrize(
-    ("number", "to_workers"), [(signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGTERM, 2)]
-)
-def test_a_stop_reaches_each_run_once(sweep, pretence, tmp_path, number, to_workers):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_reaches_each_run_once(sweep, pretence, tmp_path, number):
     (tmp_path / "hold").touch()
     process = sweep(*TWO_RUNS)
-    for worker in held_workers(tmp_path, 2, process)[:to_workers]:  # As Slurm does.
-        worker.send_signal(number)
+    held_workers(tmp_path, 2, process)
     os.killpg(process.pid, number)
     assert "The same sweep command resumes" in finish(process, 128 + number)[1]
     assert [file.read_text() for file in tmp_path.rglob("heard")] == ["[15]"] * 2

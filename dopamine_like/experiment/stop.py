@@ -3,8 +3,11 @@
 import contextlib
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from types import FrameType
+
+_ECHO_SECONDS = 1  # `timeout` and some shells deliver one signal twice.
 
 
 class Stop:
@@ -27,6 +30,7 @@ class Stop:
             yield self
 
     def _hear(self, number: int, frame: FrameType | None) -> None:
-        if self.signal is not None and number == signal.SIGINT:
+        if self.signal is None:
+            self.signal, self._heard_at = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() > self._heard_at + _ECHO_SECONDS:
             raise KeyboardInterrupt  # A second Ctrl-C does not wait for the save.
-        self.signal = self.signal or number

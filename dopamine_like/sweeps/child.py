@@ -17,25 +17,19 @@ from dopamine_like.sweeps.job import Job
 
 def serve(sweep: Connection) -> None:
     """Answers each job with its final test, or with the error that ended it."""
-    signals, noted = os.pipe()
-    os.set_blocking(noted, False)
-    signal.set_wakeup_fd(noted, warn_on_full_buffer=False)  # It notes each signal's number.
-    os.write(noted, bytes(1))  # So that reading never waits.
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(sweep, jobs, signals), daemon=True).start()
+    threading.Thread(target=_listen, args=(sweep, jobs), daemon=True).start()
     with contextlib.suppress(ExplainedError):  # The first job meets it again, and reports it.
         _ = dopamine_like.train
     while True:
         sweep.send(_attempt(jobs.get()))
 
 
-def _listen(sweep: Connection, jobs: queue.SimpleQueue[Job], signals: int) -> None:
+def _listen(sweep: Connection, jobs: queue.SimpleQueue[Job]) -> None:
     with contextlib.suppress(EOFError, OSError):
         while job := sweep.recv():
             jobs.put(job)
-        # Slurm and systemd signal every process, and a second signal would cost the run its save.
-        if signal.SIGTERM not in os.read(signals, 1 << 16):
-            os.kill(os.getpid(), signal.SIGTERM)
+        os.kill(os.getpid(), signal.SIGTERM)
         sweep.recv()
     os.killpg(os.getpid(), signal.SIGKILL)  # The sweep is gone, and its successor needs the lock.
 

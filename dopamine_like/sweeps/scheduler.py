@@ -8,8 +8,8 @@ from typing import Any
 
 from dopamine_like.errors import ExplainedError, TrainingError
 from dopamine_like.experiment.progress import say
+from dopamine_like.experiment.stop import Stop
 from dopamine_like.sweeps.job import Job
-from dopamine_like.sweeps.stopping import StopRequest
 from dopamine_like.sweeps.worker import Pool, Status, Worker
 
 _SECONDS_PER_POLL = 0.05
@@ -39,7 +39,7 @@ class Scheduler:
         self._sound_setups: set[str] = set()  # Those with which a run has got as far as training.
         self._setbacks: collections.Counter[tuple[Any, str]] = collections.Counter()
 
-    def run(self, stop: StopRequest) -> None:
+    def run(self, stop: Stop) -> None:
         try:
             while (self._waiting or self._running) and not stop.signal:
                 self._start_what_fits()
@@ -49,7 +49,7 @@ class Scheduler:
                 say("Stopping once the runs have saved. Ctrl-C stops at once.")
             for worker in self._running.values():
                 worker.stop()
-            while self._running and not stop.at_once:
+            while self._running:
                 time.sleep(_SECONDS_PER_POLL)
                 for job, worker in list(self._running.items()):
                     if worker.poll().ended:

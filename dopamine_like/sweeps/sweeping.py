@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from dopamine_like.errors import ExplainedError, TrainingError, UserError
+from dopamine_like.errors import ExplainedError, Interrupted, TrainingError, UserError
 from dopamine_like.experiment.progress import say
 from dopamine_like.experiment.run_folder import RunFolder
+from dopamine_like.experiment.stop import Stop
 from dopamine_like.sweeps import grid
 from dopamine_like.sweeps.job import Job
 from dopamine_like.sweeps.local import LocalPool
 from dopamine_like.sweeps.scheduler import Scheduler
-from dopamine_like.sweeps.stopping import StopRequest
 from dopamine_like.sweeps.vary import variants
 from dopamine_like.sweeps.worker import Pool
 
@@ -77,9 +77,11 @@ def sweep(
             else:
                 pool = LocalPool(len(left), workers, cpus_per_run)
             _make_folders(left)
-            scheduler, stop = Scheduler(left, pool), StopRequest()
+            scheduler, stop = Scheduler(left, pool), Stop()
             with stop.listening():  # After `ray.init`, which takes SIGTERM for itself.
                 scheduler.run(stop)
+        if stop.signal:
+            raise Interrupted("Stopped. The same sweep command resumes it.", stop.signal)
         if scheduler.errors:
             raise _summary(scheduler.errors, len(jobs))
         tests |= scheduler.tests
