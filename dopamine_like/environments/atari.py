@@ -44,7 +44,12 @@ class AtariSimulator:
     steps_between_seeds = 10_000  # Seeding reloads the ROM, which costs about 300 steps.
 
     def __init__(
-        self, game: str, num_envs: int, max_steps: int, preprocessing: AtariPreprocessing
+        self,
+        game: str,
+        num_envs: int,
+        max_steps: int,
+        preprocessing: AtariPreprocessing,
+        grayscale: bool = True,  # Colour is for videos; the spec does not describe it.
     ) -> None:
         height, width = np.broadcast_to(preprocessing.screen_size, 2).tolist()
         # Every argument is explicit, since several of ALE's defaults are not the papers'.
@@ -61,7 +66,7 @@ class AtariSimulator:
             autoreset_mode="SameStep",
             img_height=height,
             img_width=width,
-            grayscale=True,
+            grayscale=grayscale,
             stack_num=1,  # The agent stacks, by the same rule as its replay.
             frameskip=preprocessing.frame_skip,
             maxpool=preprocessing.max_pool,

@@ -26,6 +26,7 @@ class Environments:
 
     Args:
         flicker: The chance that an observation is replaced by zeros, each on its own.
+        simulator: One to use in place of the usual one for `name`.
 
     Attributes:
         observation: What to act on next, [N, ...]. Each step overwrites this and `first`.
@@ -34,10 +35,15 @@ class Environments:
     """
 
     def __init__(
-        self, name: str, num_envs: int, max_steps_per_episode: int, flicker: float = 0
+        self,
+        name: str,
+        num_envs: int,
+        max_steps_per_episode: int,
+        flicker: float = 0,
+        simulator: Simulator | None = None,
     ) -> None:
         game = names.atari_game(name)
-        self._simulator: Simulator = (
+        self._simulator: Simulator = simulator or (
             AtariSimulator(game, num_envs, max_steps_per_episode, AtariPreprocessing())
             if game
             else gym.GymEnvironment().simulator(name, num_envs, max_steps_per_episode)

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from dopamine_like.errors import TrainingError, UserError
-from dopamine_like.interfaces import Part
+from dopamine_like.interfaces import Part, Spec
 
 MASK = "action_mask"
 
@@ -92,6 +92,17 @@ class FrameCodec:
             start = parts[-1].stop if parts else 0
             parts.append(Part(_name(path), leaf.shape, _stored_type(leaf), start))
         return tuple(parts)
+
+
+def sources(spec: Spec, part: Part) -> dict[Path, Any]:
+    """Returns the spaces that fill `part`, in order, by where each is within an observation."""
+    if spec.space is None:
+        return {(): spaces.Box(0, 255, spec.shape, np.uint8)}
+    leaves = dict(_leaves(spec.space))
+    if part.is_grid:
+        return {path: leaf for path, leaf in leaves.items() if _name(path) == part.name}
+    grids = {other.name for other in spec.parts if other.is_grid}
+    return {path: leaf for path, leaf in leaves.items() if _name(path) not in grids}
 
 
 def _leaves(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
