@@ -1,0 +1,18 @@
+"""`dopamine-like export`."""
+
+import dopamine_like
+from dopamine_like.errors import UserError
+
+
+def export(
+    base_dir: str, out: str | None, format: str | None, checkpoint: str | None, trust_code: bool
+) -> None:
+    """Writes a run's policy as a Keras, SavedModel or TFLite file, and says what it takes."""
+    if not out:
+        raise UserError("export needs --out, such as policy.keras, policy.tflite or a new folder.")
+    facts = dopamine_like.export(base_dir, out, format, checkpoint or "best", trust_code)
+    from dopamine_like.exporting import description  # Late, since `--help` must not import Keras.
+
+    print(f"Wrote the {facts['checkpoint']} weights for {facts['environment']} to {out}.")
+    print(description.as_text(facts))
+    print("This is also in the .preprocessing.json file beside it.")

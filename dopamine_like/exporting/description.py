@@ -1,0 +1,111 @@
+"""Says what an exported model takes and gives, and how its input must be prepared."""
+
+import dataclasses
+import textwrap
+from typing import Any
+
+import keras
+import numpy as np
+from gymnasium import spaces
+
+from dopamine_like.agents.asynchronous.agent import AsyncAgent
+from dopamine_like.agents.network_agent import NetworkAgent
+from dopamine_like.environments import frames, names
+from dopamine_like.environments.atari import AtariPreprocessing
+from dopamine_like.exporting.model import ACTION, NEXT_STATE, STATE, VALUES, input_name
+from dopamine_like.interfaces import Part
+
+_WIDTH = 100
+
+
+def gives_log_probabilities(agent: object) -> bool:
+    return isinstance(agent, AsyncAgent) and (agent.rule is None or agent.rule.has_critic)
+
+
+def describe(agent: NetworkAgent, model: keras.Model, environment: str) -> dict[str, Any]:
+    """Returns plain data. The run's config must be in force."""
+    meanings = {input_name(part): _meaning(agent, part) for part in agent.spec.parts} | {
+        frames.MASK: "True for each action that is legal now.",
+        STATE: f"Zeros at an episode's start, and then the {NEXT_STATE} of the step before.",
+        NEXT_STATE: "The LSTM's output and cell.",
+        VALUES: _meaning_of_values(agent),
+        ACTION: "The action of highest value, numbered as the environment takes it.",
+    }
+
+    def listed(tensors: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: {"shape": list(tensor.shape), "dtype": tensor.dtype, "meaning": meanings[name]}
+            for name, tensor in tensors.items()
+        }
+
+    description: dict[str, Any] = {
+        "environment": environment,
+        "stack_size": agent.stack_size,
+        "inputs": listed(model.input),
+        "outputs": listed(model.output),
+    }
+    if names.atari_game(environment):
+        description["atari"] = dataclasses.asdict(AtariPreprocessing())
+        del description["atari"]["terminal_on_life_loss"]  # It matters to learning alone.
+    return description
+
+
+def as_text(description: dict[str, Any]) -> str:
+    lines = []
+    for side in ("inputs", "outputs"):
+        lines.append(f"{side.capitalize()}:")
+        for name, tensor in description[side].items():
+            shape = ", ".join(["batch", *map(str, tensor["shape"][1:])])
+            lines.append(f"  {name}: {tensor['dtype']} [{shape}]")
+            lines.append(textwrap.indent(textwrap.fill(tensor["meaning"], _WIDTH - 4), "    "))
+    return "\n".join(lines)
+
+
+def _meaning(agent: NetworkAgent, part: Part) -> str:
+    sources = frames.sources(agent.spec, part)
+    if agent.spec.space is None:
+        text = _screen(AtariPreprocessing(), *part.shape)
+    elif len(sources) == 1 and next(iter(sources.values())).shape == part.shape:
+        text = _piece(*next(iter(sources.items())), "as the environment gives it") + "."
+    else:
+        pieces, start = [], 0
+        for path, leaf in sources.items():
+            stop = start + spaces.flatdim(leaf)
+            pieces.append(f"[{start}:{stop}] is {_piece(path, leaf, 'flattened')}")
+            start = stop
+        text = f"A vector in which {'; '.join(pieces)}."
+    text += " Do not scale it" + (": the model divides by 255." if part.is_pixels else ".")
+    if agent.stack_size > 1:
+        text += (
+            f" Axis 1 stacks the last {agent.stack_size} steps, oldest first, with zeros for those "
+            "before the episode began."
+        )
+    return text
+
+
+def _piece(path: frames.Path, leaf: Any, if_numbers: str) -> str:
+    name = "observation" + "".join(f"[{key!r}]" for key in path)
+    if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+        each = "" if isinstance(leaf, spaces.Discrete) else "each entry "
+        return f"{name}, {each}one-hot from {np.asarray(leaf.start).tolist()}"
+    return f"{name}, {if_numbers}"
+
+
+def _screen(atari: AtariPreprocessing, height: int, width: int) -> str:
+    pooled = ", at each pixel the brighter of the last two frames" if atari.max_pool else ""
+    return (
+        f"Hold each action for {atari.frame_skip} frames. Take the grey screen{pooled}, and shrink "
+        f"it to {height} rows of {width} by area averaging, as ale_py.AtariVectorEnv does. Actions "
+        f"index the {'full' if atari.full_action_space else 'minimal'} action set."
+    )
+
+
+def _meaning_of_values(agent: NetworkAgent) -> str:
+    text = "The Q-value of each action."
+    if gives_log_probabilities(agent):
+        text = "The log-probability of each action. To play as in training, sample their softmax."
+    if count := agent.values.quantiles:
+        text += f" It is the mean of {count} evenly spaced quantiles."
+    if agent.online.is_noisy:
+        text += " The noisy layers are at their means."
+    return text + " An illegal action has -inf, or in TFLite -3.4e38." * agent.spec.masked

@@ -1,0 +1,82 @@
+"""An agent's greedy policy as one model, made of Keras's own layers and operations."""
+
+import re
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from dopamine_like.agents.network_agent import NetworkAgent
+from dopamine_like.environments.frames import MASK
+from dopamine_like.interfaces import Part
+from dopamine_like.networks import inputs
+from dopamine_like.networks.heads import SharedBias
+from dopamine_like.networks.noisy import NoisyDense
+from dopamine_like.networks.recurrent import LSTMCore
+
+STATE, NEXT_STATE, VALUES, ACTION = "state", "next_state", "values", "action"
+
+
+def input_name(part: Part) -> str:
+    """An observation's keys can be any text, and a signature's cannot."""
+    return re.sub(r"\W", "_", part.name, flags=re.ASCII)
+
+
+def build(agent: NetworkAgent) -> keras.Model:
+    """Returns a model from named inputs to named outputs. The agent must run in float32."""
+    spec, (torso, core, head, noise_sizes) = agent.spec, agent.online.parts
+    named, outputs = {}, {}
+
+    def new_input(name: str, shape: tuple[int, ...], dtype: str) -> Any:
+        named[name] = keras.Input(shape, dtype=dtype, name=name)
+        return named[name]
+
+    def encoded(part: Part) -> Any:
+        if agent.stack_size == 1:
+            stacks = ops.expand_dims(new_input(input_name(part), part.shape, part.dtype), 1)
+        else:
+            stacks = new_input(input_name(part), (agent.stack_size, *part.shape), part.dtype)
+        return inputs.encode_part(stacks, part, "float32")
+
+    features = torso([encoded(part) for part in spec.parts])
+    if core:
+        state = new_input(STATE, agent.online.memory_shape, "float32")
+        features, outputs[NEXT_STATE] = _lstm_step(core, features, state)
+    arguments = [features]
+    if count := agent.values.quantiles:
+        midpoints = (np.arange(count, dtype=np.float32) + 0.5) / count
+        arguments.append(ops.zeros_like(features[:, :1]) + midpoints)  # A row for each input.
+    values = agent.values.readout(_plain_head(head, len(noise_sizes))(arguments))
+    if spec.masked:
+        values = ops.where(new_input(MASK, (spec.num_actions,), "bool"), values, -np.inf)
+    # Keras's argmax of floats has a bitwise operation that TFLite lacks.
+    is_best = ops.cast(values >= ops.max(values, axis=1, keepdims=True), "int32")
+    action = ops.argmax(is_best, axis=1) + spec.first_action
+    return keras.Model(named, {VALUES: values, ACTION: action, **outputs}, name="policy")
+
+
+def _lstm_step(core: LSTMCore, features: Any, state: Any) -> tuple[Any, Any]:
+    cell = keras.layers.LSTMCell(core.units)
+    output, memory = cell(features, [state[:, 0], state[:, 1]])
+    cell.set_weights(core.get_weights())
+    return output, ops.stack(memory, axis=1)
+
+
+def _plain_head(head: keras.Model, noise_inputs: int) -> keras.Model:
+    """Returns the head with stock layers for ours, and so without its inputs of noise."""
+    clone = keras.models.clone_model(
+        head, head.input, clone_function=lambda layer: layer, call_function=_call_stock
+    )
+    return keras.Model(clone.inputs[: len(clone.inputs) - noise_inputs], clone.output)
+
+
+def _call_stock(layer: Any, x: Any, *others: Any, **named: Any) -> Any:
+    if isinstance(layer, SharedBias):
+        return x + layer.bias.numpy()
+    if isinstance(layer, NoisyDense):
+        dense = keras.layers.Dense(layer.units, layer.activation, layer.mean_bias)
+        y = dense(x)
+        dense.set_weights([layer.kernel, layer.bias] if layer.mean_bias else [layer.kernel])
+        return y
+    return layer(x, *others, **named)

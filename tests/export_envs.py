@@ -1,0 +1,47 @@
+"""Environments that exercise each kind of input, for exports and videos."""
+
+import numpy as np
+from gymnasium import spaces
+from toy_envs import Counter
+
+
+class Noise(Counter):
+    """Observes at random."""
+
+    observation_space = spaces.Box(-9, 9, (3,))
+    action_space = spaces.Discrete(3, start=-1)
+    length = 8
+
+    def observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample()
+
+
+class Screen(Noise):
+    observation_space = spaces.Box(0, 255, (36, 36, 3), np.uint8)
+
+
+class Cockpit(Noise):
+    """Has an image, a grid of flags, a vector of two pieces, and a mask."""
+
+    observation_space = spaces.Dict(
+        {
+            "Front view": spaces.Box(0, 255, (6, 5, 3), np.uint8),
+            "action_mask": spaces.MultiBinary(3),
+            "gear": spaces.Discrete(3, start=1),
+            "lamps": spaces.Box(0, 1, (2, 2), bool),
+            "speed": spaces.Box(-9, 9, (2,)),
+        }
+    )
+
+    def observe(self):
+        return super().observe() | {"action_mask": np.int8(np.arange(3) != self.time % 3)}
+
+
+class Lamp(Noise):
+    """Renders red, then green, then red again. Its factory takes no render_mode."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012
+
+    def render(self):
+        return np.full((21, 21, 3), np.eye(3)[self.time % 2] * 255, np.uint8)

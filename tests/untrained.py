@@ -1,0 +1,32 @@
+"""Runs that hold an agent's first weights, which cost no compiling."""
+
+import numpy as np
+
+from dopamine_like.experiment import config, snapshots
+from dopamine_like.experiment.protocol import Evaluation
+from dopamine_like.experiment.run_folder import RunFolder
+from dopamine_like.experiment.runner import Runner
+
+SMALL = [
+    "QNetwork.hidden_units = 16",
+    "dense_torso.units = (16,)",
+    "Recurrence.units = 8",
+    "Evaluation.episodes = 2",
+    "Runner.max_steps_per_episode = 12",
+]
+
+
+def untrained(base_dir, env, gin_files=("nature_dqn", "for_classic"), *bindings):
+    """Each weight is shaken, so that those which start at zero or one count too."""
+    text = "\n".join([*SMALL, f"Runner.environment = {env!r}", *bindings])
+    with config.in_force(config.files(gin_files) + config.defaults(text)):
+        Evaluation()  # The saved config holds what has been read.
+        runner, folder, rng = Runner(), RunFolder(base_dir), np.random.default_rng(0)
+        with runner.test_environments(1, 1) as environments:
+            weights = snapshots.take(runner.new_agent(environments.spec).weights())
+        folder.checkpoints.mkdir(parents=True)
+        folder.describe(config.operative_text(), {})
+    for name in ("best", "last"):
+        shaken = {key: x + rng.normal(0, 0.05, x.shape) for key, x in weights.items()}
+        folder.save_weights(name, shaken)
+    return base_dir
