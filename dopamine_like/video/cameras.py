@@ -1,0 +1,113 @@
+"""One environment of any kind, with a way to take its picture."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import ale_py
+import gymnasium
+import numpy as np
+
+from dopamine_like.environments import factory, minatar, names
+from dopamine_like.environments.atari import AtariPreprocessing, AtariSimulator
+from dopamine_like.environments.gym import GymEnvironment, GymSimulator
+from dopamine_like.environments.simulator import Simulator
+from dopamine_like.errors import UserError
+from dopamine_like.interfaces import Spec, Step
+
+_ATARI_FRAME_RATE = 60
+_USUAL_STEP_RATE = 10
+_RENDER_MODE = "rgb_array"
+_MINATAR_ACTIONS = ("NOOP", "LEFT", "UP", "RIGHT", "DOWN", "FIRE")
+
+
+class Camera(NamedTuple):
+    simulator: Simulator
+    picture: Callable[[np.ndarray], np.ndarray | None]  # Of the present, given the agent's frame.
+    action_names: list[str]
+    steps_per_second: float
+
+
+def camera(name: str, max_steps: int) -> Camera:
+    game = names.atari_game(name)
+    return _on_atari(game, max_steps) if game else _on_gymnasium(name, max_steps)
+
+
+class _Twinned(AtariSimulator):
+    """The emulator cannot render. So a second one, in colour, gets the same seed and actions."""
+
+    def __init__(
+        self, game: str, max_steps: int, preprocessing: AtariPreprocessing, size: tuple[int, int]
+    ) -> None:
+        super().__init__(game, 1, max_steps, preprocessing)
+        full_size = dataclasses.replace(preprocessing, screen_size=size)
+        self._twin = AtariSimulator(game, 1, max_steps, full_size, grayscale=False)
+
+    def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        self.screen = self._twin.reset(which, seeds)[0]
+        return super().reset(which, seeds)
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, Step]:
+        self.screen = self._twin.step(actions)[0][0]
+        return super().step(actions)
+
+    def close(self) -> None:
+        self._twin.close()
+        super().close()
+
+
+def _on_atari(game: str, max_steps: int) -> Camera:
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    console, atari = ale_py.ALEInterface(), AtariPreprocessing()
+    console.loadROM(str(ale_py.roms.get_rom_path(game)))
+    full = atari.full_action_space
+    actions = console.getLegalActionSet() if full else console.getMinimalActionSet()
+    twins = _Twinned(game, max_steps, atari, console.getScreenDims())
+    rate = _ATARI_FRAME_RATE / atari.frame_skip
+    return Camera(twins, lambda frame: twins.screen, [action.name for action in actions], rate)
+
+
+def _on_gymnasium(name: str, max_steps: int) -> Camera:
+    settings = GymEnvironment()
+    environment = _rendering(name, settings.arguments or {})
+    simulator = GymSimulator(
+        lambda: environment, max_steps, settings.action_mask, settings.split_observations
+    )
+    spec, inner = simulator.spec, environment.unwrapped
+
+    def picture(frame: np.ndarray) -> np.ndarray | None:
+        try:
+            with contextlib.suppress(NotImplementedError):
+                if inner.render_mode == _RENDER_MODE and (rendered := inner.render()) is not None:
+                    return np.asarray(rendered)
+        except gymnasium.error.DependencyNotInstalled as error:
+            mend = "pygame: pip install pygame-ce" if "pygame" in str(error) else f"more: {error}"
+            raise UserError(f"To draw {name}, Gymnasium needs {mend}") from error
+        return _observed_image(frame, spec)
+
+    labels = [f"action {spec.first_action + index}" for index in range(spec.num_actions)]
+    if name.startswith(minatar.NAMESPACE):
+        labels = [_MINATAR_ACTIONS[i] for i in environment.get_wrapper_attr("action_set")]
+    return Camera(simulator, picture, labels, inner.metadata.get("render_fps") or _USUAL_STEP_RATE)
+
+
+def _rendering(name: str, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    """Makes the environment, in the mode that gives pictures if it has that mode."""
+    environment = factory.find(name, arguments)()
+    if _RENDER_MODE not in environment.metadata.get("render_modes", ()):
+        return environment
+    try:
+        remade = factory.find(name, arguments | {"render_mode": _RENDER_MODE})()
+    except UserError:  # A user's factory need not pass the argument on.
+        environment.unwrapped.render_mode = _RENDER_MODE
+        return environment
+    environment.close()
+    return remade
+
+
+def _observed_image(frame: np.ndarray, spec: Spec) -> np.ndarray | None:
+    part = next((part for part in spec.parts if part.is_grid), None)
+    if part is None or not spec.packed:
+        return frame if part else None
+    return frame[part.start : part.stop].view(part.dtype).reshape(part.shape)
