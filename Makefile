@@ -1,16 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TF_AGENTS_PYTHON := .venv-tf-agents/bin/python
+SITE := -c 'import site; print(site.getsitepackages()[0])'
 ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective agent)
 
-.PHONY: demo test test-slow lint benchmark
+.PHONY: demo test test-tf-agents test-slow lint benchmark
 
 demo: .venv/installed
 	$(BIN)/dopamine-like train --base_dir=runs/quick_pong --gin_files=quick_pong
 	$(BIN)/dopamine-like evaluate --base_dir=runs/quick_pong
 
-test: lint
+test: lint test-tf-agents
 	KERAS_BACKEND=tensorflow $(BIN)/pytest -n 2
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 $(ON_BOTH_BACKENDS)
+
+test-tf-agents: .venv-tf-agents/installed
+	KERAS_BACKEND=tensorflow $(TF_AGENTS_PYTHON) -m pytest tests/tf_agents/test_*.py
 
 # These spend their time compiling, so XLA is told not to optimise.
 test-slow: .venv/installed-dev
@@ -32,4 +37,11 @@ benchmark: .venv/installed
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# It sees .venv's packages behind its own, so pip fetches only what TF-Agents adds or holds back.
+.venv-tf-agents/installed: .venv/installed-dev
+	$(BIN)/python -m venv --clear --without-pip .venv-tf-agents
+	$(BIN)/python $(SITE) > "$$($(TF_AGENTS_PYTHON) $(SITE))/main.pth"
+	$(TF_AGENTS_PYTHON) -m pip install --quiet --no-compile --no-warn-conflicts --editable '.[tf-agents]'
 	touch $@

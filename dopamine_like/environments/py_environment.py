@@ -1,11 +1,17 @@
 """A TF-Agents `PyEnvironment` as a Gymnasium one. It needs nothing of TF-Agents itself."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+
+from dopamine_like.environments import shared_gin
+from dopamine_like.errors import UserError
+
+shared_gin.keep_our_names()
 
 
 def is_one(environment: object) -> bool:
@@ -16,14 +22,13 @@ class AsGymnasium(gymnasium.Env[Any, Any]):
     """An episode that ends with a discount above zero has met a time limit."""
 
     def __init__(self, environment: Any) -> None:
-        self._environment = environment
+        if environment.batched:
+            raise UserError("Give a PyEnvironment that is not batched. Runner.num_envs copies it.")
+        self._environment, self.render_mode = environment, "rgb_array"
         self.observation_space = _space(environment.observation_spec())
         self._action_spec = environment.action_spec()
-        self.action_space = actions = _space(self._action_spec)
-        is_box = isinstance(actions, spaces.Box)
-        if is_box and actions.dtype.kind in "iu" and actions.low.size == 1:
-            low, high = actions.low.item(), actions.high.item()
-            self.action_space = spaces.Discrete(high - low + 1, start=low)
+        self.action_space = action_space(self._action_spec)
+        shared_gin.forget_their_defaults()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if seed is not None:
@@ -39,14 +44,21 @@ class AsGymnasium(gymnasium.Env[Any, Any]):
         return outcome.observation, float(outcome.reward), terminated, truncated, {}
 
     def render(self) -> Any:
-        return self._environment.render("rgb_array")
+        return self._environment.render(self.render_mode)
 
     def close(self) -> None:
         self._environment.close()
 
 
+def action_space(spec: Any) -> spaces.Discrete[Any]:
+    if hasattr(spec, "minimum") and np.dtype(spec.dtype).kind in "iu" and np.prod(spec.shape) == 1:
+        low, high = spec.minimum.item(), spec.maximum.item()
+        return spaces.Discrete(high - low + 1, start=low)
+    raise UserError(f"The action_spec must be one integer with bounds, not {spec}.")
+
+
 def _space(spec: Any) -> Any:
-    if isinstance(spec, dict):
+    if isinstance(spec, Mapping):
         return spaces.Dict({key: _space(part) for key, part in spec.items()})
     if isinstance(spec, tuple | list):
         return spaces.Tuple(map(_space, spec))

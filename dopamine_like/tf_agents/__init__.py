@@ -1,0 +1,15 @@
+"""A trained agent as a TF-Agents policy. It needs the `tf-agents` extra."""
+
+import importlib.util
+
+from dopamine_like import backend
+from dopamine_like.errors import UserError
+
+if not (importlib.util.find_spec("tf_agents") and importlib.util.find_spec("tf_keras")):
+    raise ImportError("This needs the `tf-agents` extra: pip install 'dopamine-like[tf-agents]'.")
+if backend.NAME != "tensorflow":
+    raise UserError("A TF-Agents policy needs KERAS_BACKEND=tensorflow.")
+
+from dopamine_like.tf_agents.policy import TrainedPolicy
+
+__all__ = ["TrainedPolicy"]

@@ -1,0 +1,102 @@
+"""The exported model as a `TFPolicy`."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_probability as tfp
+from tf_agents.policies.tf_policy import TFPolicy
+from tf_agents.specs import tensor_spec
+from tf_agents.trajectories import PolicyStep, TimeStep
+
+from dopamine_like.environments import py_environment
+from dopamine_like.environments.frames import MASK
+from dopamine_like.errors import UserError
+from dopamine_like.experiment import export
+from dopamine_like.exporting import model
+from dopamine_like.tf_agents import observations
+
+
+class TrainedPolicy(TFPolicy):
+    """The greedy policy of the run in `base_dir`, for an environment with the given specs.
+
+    Its state holds the earlier frames of each stack and the LSTM's memory. TF-Agents zeroes it at
+    each episode's first step, which is how an episode starts in training.
+
+    Args:
+        checkpoint: "best" or "last".
+        trust_code: Let the saved config import the modules that it names.
+        observation_and_action_constraint_splitter: Maps an observation to what the agent sees and
+            its mask. None looks for an "action_mask" key, if the agent was trained with a mask.
+    """
+
+    def __init__(
+        self,
+        base_dir: str | os.PathLike[str],
+        time_step_spec: TimeStep,
+        action_spec: Any,
+        checkpoint: str = "best",
+        trust_code: bool = False,
+        observation_and_action_constraint_splitter: Callable[[Any], Any] | None = None,
+    ) -> None:
+        with export.opened(base_dir, checkpoint, trust_code) as (agent, _):
+            network, spec = model.build(agent), agent.spec
+        state_spec = {}
+        for part in spec.parts if agent.stack_size > 1 else ():
+            shape = (agent.stack_size - 1, *part.shape)
+            state_spec[model.input_name(part)] = tf.TensorSpec(shape, part.dtype)
+        if agent.online.is_recurrent:
+            state_spec[model.STATE] = tf.TensorSpec(agent.online.memory_shape)
+        splitter = observation_and_action_constraint_splitter
+        if splitter and not spec.masked:
+            raise UserError("This agent was trained without an action mask, and takes no splitter.")
+        super().__init__(
+            time_step_spec,
+            action_spec,
+            state_spec or (),
+            observation_and_action_constraint_splitter=splitter
+            or (_split if spec.masked else None),
+        )
+        self._network, self._spec = network, spec
+        # TensorFlow's savers do not look inside Keras 3's variables.
+        self._weights = [variable.value for variable in network.variables]
+        observations.check(self._seen(self.time_step_spec.observation)[0], spec)
+        actions = py_environment.action_space(tensor_spec.to_array_spec(self.action_spec))
+        if (actions.start, actions.n) != (spec.first_action, spec.num_actions):
+            raise UserError(
+                f"The agent has {spec.num_actions} actions from {spec.first_action}, and not "
+                f"{action_spec}."
+            )
+
+    def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
+        observation, mask = self._seen(time_step.observation)
+        inputs = {} if mask is None else {MASK: tf.cast(mask, tf.bool)}
+        state = {}
+        for part in self._spec.parts:
+            name = model.input_name(part)
+            inputs[name] = observations.encoded(observation, self._spec, part)
+            if name in policy_state:
+                inputs[name] = tf.concat([policy_state[name], inputs[name][:, None]], axis=1)
+                state[name] = inputs[name][:, 1:]
+        if model.STATE in policy_state:
+            inputs[model.STATE] = policy_state[model.STATE]
+        outputs = self._network(inputs)
+        if model.STATE in policy_state:
+            state[model.STATE] = outputs[model.NEXT_STATE]
+        action = tf.reshape(outputs[model.ACTION], (-1, *self.action_spec.shape))
+        certain = tfp.distributions.Deterministic(tf.cast(action, self.action_spec.dtype))
+        return PolicyStep(certain, state or ())
+
+    def _seen(self, observation: Any) -> tuple[Any, Any]:
+        split = self.observation_and_action_constraint_splitter
+        return split(observation) if split else (observation, None)
+
+
+def _split(observation: Any) -> tuple[Any, Any]:
+    if not (isinstance(observation, Mapping) and MASK in observation):
+        raise UserError(
+            f"This agent needs a mask. Put it in the observation under {MASK!r}, or pass an "
+            "observation_and_action_constraint_splitter."
+        )
+    return observation, observation[MASK]
