@@ -1,26 +1,32 @@
-"""Deep Q-learning: `train` an agent, `evaluate` it, and `load_policy` to play with it."""
+"""Deep Q-learning: `train` an agent, `evaluate` it, `export` it, or `load_policy` to play."""
 
 import importlib
+import importlib.util
 import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dopamine_like.experiment.evaluation import evaluate
+    from dopamine_like.experiment.export import export
     from dopamine_like.experiment.policy import load_policy
     from dopamine_like.experiment.reporting import report
     from dopamine_like.experiment.training import train
     from dopamine_like.sweeps.sweeping import sweep
 
-__all__ = ["evaluate", "load_policy", "report", "sweep", "train"]
+__all__ = ["evaluate", "export", "load_policy", "report", "sweep", "train"]
 __version__ = "0.2.0"
 
 # TensorFlow reads these once, on import. Without oneDNN, convolutions train at half the speed.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# TF-Agents imports only if `tf.keras` is Keras 2. Plain `keras`, which we use, stays Keras 3.
+if importlib.util.find_spec("tf_agents") and importlib.util.find_spec("tf_keras"):
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
 _MODULES = {
     "train": "experiment.training",
     "evaluate": "experiment.evaluation",
+    "export": "experiment.export",
     "load_policy": "experiment.policy",
     "report": "experiment.reporting",
     "sweep": "sweeps.sweeping",

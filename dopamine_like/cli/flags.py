@@ -18,9 +18,15 @@ flags.DEFINE_integer(
     "episodes", None, "Episodes to play (default: the preset's).", lower_bound=1, flag_values=FLAGS
 )
 flags.DEFINE_enum(
-    "checkpoint", None, ["best", "last"], "Weights to play (default: the preset's).", FLAGS
+    "checkpoint",
+    None,
+    ["best", "last"],
+    "Weights (default: the preset's; export's is best).",
+    FLAGS,
 )
 flags.DEFINE_string("out", None, "Where to write the result.", FLAGS)
+flags.DEFINE_string("format", None, "keras, saved_model or tflite (default: by the suffix).", FLAGS)
+flags.DEFINE_string("video", None, "Also film one episode, to this .mp4 or .gif file.", FLAGS)
 flags.DEFINE_list("envs", [], "Environments, or nature49, atari57 or atari100k.", FLAGS)
 flags.DEFINE_list("seeds", ["0"], "Seeds, such as 0,1,2.", FLAGS)
 flags.DEFINE_multi_string(

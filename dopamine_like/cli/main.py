@@ -7,7 +7,7 @@ from pathlib import Path
 
 from absl import flags
 
-from dopamine_like.cli import evaluate, listing, report, sweep, train
+from dopamine_like.cli import evaluate, export, listing, report, sweep, train
 from dopamine_like.cli.flags import FLAGS
 from dopamine_like.errors import ExplainedError, Interrupted, UserError, suggest
 
@@ -17,6 +17,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.train,
     "evaluate": evaluate.evaluate,
     "report": report.report,
+    "export": export.export,
     "sweep": sweep.sweep,
     "list": listing.list_all,
 }
