@@ -14,9 +14,12 @@ def evaluate(
     gin_bindings: list[str],
     json: bool,
     trust_code: bool,
+    video: str | None,
 ) -> None:
     """Tests a run by its preset's protocol, and shows the published scores beside it."""
-    result = dopamine_like.evaluate(base_dir, episodes, checkpoint, seed, gin_bindings, trust_code)
+    result = dopamine_like.evaluate(
+        base_dir, episodes, checkpoint, seed, gin_bindings, trust_code, video
+    )
     print(dumps(result) if json else _describe(result))
 
 

@@ -9,7 +9,14 @@ from dopamine_like import seeds
 from dopamine_like.analysis import published
 from dopamine_like.environments import names
 from dopamine_like.errors import TrainingError
-from dopamine_like.experiment import config, gin_source, progress, saved_agent, saved_tests
+from dopamine_like.experiment import (
+    config,
+    gin_source,
+    progress,
+    recording,
+    saved_agent,
+    saved_tests,
+)
 from dopamine_like.experiment.play import play
 from dopamine_like.experiment.run_folder import RunFolder
 
@@ -21,6 +28,7 @@ def evaluate(
     seed: int | None = None,
     gin_bindings: config.Names = None,
     trust_code: bool = False,
+    video: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Plays the run in `base_dir` by its preset's protocol, on seeds that training never saw.
 
@@ -29,6 +37,7 @@ def evaluate(
     Args:
         checkpoint: "best" or "last". This and `episodes` default to the preset's.
         trust_code: Let the saved config import the modules that it names.
+        video: An .mp4 or .gif file, in which to film one more episode. It is not scored.
 
     Returns:
         `returns`, `lengths`, `mean`, `std` and `protocol`. For Atari also `human_normalized`,
@@ -46,6 +55,8 @@ def evaluate(
     )
     with saved_agent.opened(base_dir, overrides, trust_code) as saved:
         agent, environments, runner, evaluation = saved
+        if video is not None:
+            recording.check(saved, video)
         stream = seeds.Stream.FINAL_EVALUATION
         rng = seeds.generator(runner.seed, stream)
         played = []
@@ -59,6 +70,8 @@ def evaluate(
             runner.test_flicker,
             agent.epsilon_eval,
         )
+        if video is not None:
+            recording.record(saved, video)
     returns = [episode.score for episode in played]
     mean = float(np.mean(returns))
     result = {
