@@ -1,5 +1,6 @@
-"""Environments that exercise each kind of input, for exports and videos."""
+"""Environments with each kind of input, and an agent with no network, for exports and videos."""
 
+import gin
 import numpy as np
 from gymnasium import spaces
 from toy_envs import Counter
@@ -45,3 +46,20 @@ class Lamp(Noise):
 
     def render(self):
         return np.full((21, 21, 3), np.eye(3)[self.time % 2] * 255, np.uint8)
+
+
+@gin.configurable
+class Habit:
+    """An agent in Dopamine's style, which has no values."""
+
+    def __init__(self, num_actions):
+        self.eval_mode = False
+
+    def begin_episode(self, observation):
+        return 0
+
+    def step(self, reward, observation):
+        return 0
+
+    def end_episode(self, reward):
+        pass

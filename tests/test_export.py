@@ -189,15 +189,19 @@ def test_an_export_is_replaced_only_whole_and_only_if_unchanged(plain, tmp_path,
         dopamine_like.export(plain, out)
 
 
-def test_a_layer_that_keras_would_not_load_is_refused(tmp_path):
-    x = keras.Input((1,))
+def test_a_users_layer_is_refused_only_by_the_formats_that_cannot_hold_it(tmp_path):
+    x = keras.Input((2,))
+    odd = keras.Model(x, keras.layers.Lambda(keras.ops.erfinv)(x))
+    formats.write(odd, tmp_path / "p", "saved_model")
+    with pytest.raises(UserError, match="TFLite lacks"):
+        formats.write(odd, tmp_path / "p.tflite", "tflite")
+    unloadable = keras.Model(x, keras.layers.Lambda(lambda x: x)(x))
     with pytest.raises(UserError, match="Lambda"):
-        formats.write(
-            keras.Model(x, keras.layers.Lambda(lambda x: x)(x)), tmp_path / "p.keras", "keras"
-        )
+        formats.write(unloadable, tmp_path / "p.keras", "keras")
 
 
-def test_a_linear_agent_is_refused(tmp_path):
-    untrained(tmp_path / "run", "FrozenLake-v1", ["linear_q"])
-    with pytest.raises(UserError, match="Only the deep agents can be exported, and Linear"):
+@pytest.mark.parametrize("agent", ["LinearAgent", "Habit"])
+def test_an_agent_with_no_network_is_refused(tmp_path, agent):
+    untrained(tmp_path / "run", "FrozenLake-v1", ["linear_q"], f"Runner.agent = @{agent}")
+    with pytest.raises(UserError, match=f"Only the deep agents can be exported, and {agent} is"):
         dopamine_like.export(tmp_path / "run", tmp_path / "p.keras")

@@ -1,6 +1,7 @@
 """`evaluate --video`."""
 
 import contextlib
+import importlib
 import sys
 
 import imageio_ffmpeg
@@ -12,7 +13,7 @@ from untrained import untrained
 
 import dopamine_like
 from dopamine_like.cli.main import main
-from dopamine_like.errors import UserError
+from dopamine_like.errors import TrainingError, UserError
 from dopamine_like.experiment import evaluation
 from dopamine_like.video import cameras, encoders
 from dopamine_like.video.drawing import Painter
@@ -77,6 +78,19 @@ def test_the_picture_is_the_best_that_there_is(tmp_path, written, env, gin_files
     assert frame.shape == (420, width + PANEL, 3)
     assert not width or len(np.unique(frame[:, :width])) > 3
     assert text in written
+
+
+def test_an_agent_with_no_values_is_filmed_without_them(tmp_path, written):
+    importlib.import_module("export_envs")  # It registers the agent.
+    filmed(tmp_path, "export_envs:Lamp", ["linear_q"], "Runner.agent = @Habit")
+    assert written[2:6] == ["action -1", "action 0", "action 1", "Step 1    Score 5"]
+
+
+def test_a_failed_encoder_leaves_no_file(cartpole, tmp_path, monkeypatch):
+    monkeypatch.setattr(encoders, "_ffmpeg", lambda: sys.executable)  # It rejects the options.
+    with pytest.raises(TrainingError, match="ffmpeg could not write"):
+        dopamine_like.evaluate(cartpole, video=tmp_path / "play.mp4")
+    assert not any(tmp_path.iterdir())
 
 
 def test_atari_is_the_agents_own_game_in_colour_at_full_size():

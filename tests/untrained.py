@@ -27,6 +27,7 @@ def untrained(base_dir, env, gin_files=("nature_dqn", "for_classic"), *bindings)
         folder.checkpoints.mkdir(parents=True)
         folder.describe(config.operative_text(), {})
     for name in ("best", "last"):
-        shaken = {key: x + rng.normal(0, 0.05, x.shape) for key, x in weights.items()}
-        folder.save_weights(name, shaken)
+        numbers = {key: x for key, x in weights.items() if x.dtype.kind == "f"}
+        shaken = {key: x + rng.normal(0, 0.05, x.shape) for key, x in numbers.items()}
+        folder.save_weights(name, weights | shaken)
     return base_dir
