@@ -8,10 +8,11 @@ import psutil
 
 from dopamine_like.errors import UserError
 
-_CONTAINER_MEMORY_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_MEMORY_LIMITS = {  # For versions 2 and 1 of control groups.
+    Path("/sys/fs/cgroup"): "memory.max",
+    Path("/sys/fs/cgroup/memory"): "memory.limit_in_bytes",
+}
 
 
 class Accelerator(NamedTuple):
@@ -35,8 +36,12 @@ def cpu_has_bfloat16() -> bool:
 
 
 def available_memory() -> int:
-    """Returns the bytes that this process can still take, within its container's limit."""
-    limits = [file.read_text().strip() for file in _CONTAINER_MEMORY_LIMITS if file.exists()]
+    """Returns the bytes that this process can still take, within a container's or job's limit."""
+    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+    own = [Path(line.split(":", 2)[2].lstrip("/")) for line in lines]
+    groups = {Path(), *own, *(parent for group in own for parent in group.parents)}
+    files = [root / group / name for root, name in _MEMORY_LIMITS.items() for group in groups]
+    limits = [file.read_text().strip() for file in files if file.exists()]
     in_container = [int(limit) - resident_memory() for limit in limits if limit != "max"]
     return min([psutil.virtual_memory().available, *in_container])
 

@@ -47,7 +47,6 @@ TASKS = {
         "Table": [
             "LinearAgent.features = @OneHot()",
             "LinearAgent.initial_weights = 10",
-            "LinearAgent.step_size = 0.1",
         ],
         "Linear": [],
         "Network": NETWORK,
@@ -62,6 +61,9 @@ def errors(folder, task, method, holder, steps):
     files, bindings = [METHODS[method]], list(TASKS[task][holder])
     if task == "Baird's example":
         files.append("for_baird")
+        # TD's importance weight of 7 would otherwise give it seven times the others' step.
+        step = (0.5 if holder == "Table" else 0.01) / (7 if method == "TD" else 1)
+        bindings += [f"LinearAgent.step_size = {step}"]
         bindings += [ON_POLICY] if method == "Monte Carlo" else []
     bindings += [
         f"Runner.num_iterations = {ITERATIONS}",
@@ -96,12 +98,12 @@ def main():
         for number, task in enumerate(TASKS):
             folder = arguments.folder / f"{METHODS[method]}-{holder}-{number}"
             steps, error, diverged = errors(folder, task, method, holder, arguments.steps)
-            panel.semilogy(steps, error, label=task)
+            panel.semilogy(steps, error, ".-", markersize=3, label=task)
             if diverged:
-                panel.text(
-                    0.95, 0.85, "diverged", color="C1", ha="right", transform=panel.transAxes
-                )
-        panel.set(title=f"{method}, {holder.lower()}", ylim=(1e-3, 1e3))
+                by = (len(steps) + 1) * (arguments.steps // ITERATIONS)
+                note = f"diverged within\n{by:,} steps"
+                panel.text(0.95, 0.75, note, color="C1", ha="right", transform=panel.transAxes)
+        panel.set(title=f"{method}, {holder.lower()}", ylim=(1e-3, 1e5))
         panel.grid(alpha=0.3)
     figure.supxlabel("Steps")
     figure.supylabel("Root mean square error against the true values")

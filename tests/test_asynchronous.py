@@ -11,11 +11,15 @@ from helpers import configured, read_csv, weights
 
 import dopamine_like
 from dopamine_like import backend
-from dopamine_like.agents import AsyncAgent
+from dopamine_like.agents import AsyncAgent, optimizers
+from dopamine_like.agents.recurrence import Recurrence
 from dopamine_like.errors import TrainingError, UserError
 from dopamine_like.experiment import files
 from dopamine_like.interfaces import Spec, Step
+from dopamine_like.networks.q_network import QNetwork
 
+SPEC = Spec((1,), "float32", 2)
+YES, NO = np.ones(1, bool), np.zeros(1, bool)
 SMALL = [
     "Runner.num_iterations = 1",
     "Runner.evaluation_steps = 0",
@@ -181,3 +185,32 @@ def test_it_trains_on_atari(tmp_path, presets):
     assert row["gradient_norm"] > 0
     result = dopamine_like.evaluate(tmp_path, 1, None, 0, "Evaluation.max_steps_per_episode = 9")
     assert result["lengths"] == [9]
+
+
+def test_what_pads_a_short_rollout_changes_neither_loss_nor_gradient():
+    still, network = optimizers.rmsprop(learning_rate=0.0), QNetwork(hidden_units=8)
+    trainer = AsyncAgent(SPEC, 0, None, network, still, stack_size=1).trainer(1)
+    results = []
+    for padding in (0, 1):
+        stacks = np.float32([1, 2, 3, 7 * padding, -9 * padding])[:, None, None]
+        facts = np.float32([[0, 1, 0.5, 1]] * 2 + [[padding, 5 * padding, padding, 0]] * 3)
+        trainer._learner.learn(stacks, facts, None)
+        learnt = trainer.statistics()
+        results.append((learnt["loss"], learnt["gradient_norm"]))
+    assert results[0] == results[1]
+
+
+def test_a_worker_learns_each_episode_from_an_empty_memory_and_leaves_the_others_theirs():
+    agent = AsyncAgent(
+        SPEC, 0, network=QNetwork(hidden_units=8), recurrence=Recurrence(4), stack_size=1
+    )
+    one, other = agent.trainer(2).workers
+    for worker in (one, other):
+        worker.act(np.float32([[30]]), YES)
+        worker.observe(Step(np.ones(1), np.ones(1, "f4"), NO, None))
+    after_one_step = other.state()["actor"]["memory"].copy()
+    one.act(np.float32([[30]]), YES)
+    assert after_one_step.any()
+    assert not one.state()["first_memory"].any()
+    for worker in (one, other):
+        np.testing.assert_equal(worker.state()["actor"]["memory"], after_one_step)

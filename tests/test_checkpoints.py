@@ -217,3 +217,10 @@ def test_a_faulty_environment_stops_the_run_and_reaches_no_checkpoint(tmp_path, 
     with pytest.raises(TrainingError, match="environment"):
         dopamine_like.train(tmp_path, f"toy_envs:{env}", 0, "linear_q", bindings)
     assert len(list(tmp_path.glob("checkpoints/state-*"))) == (env == "Raising")
+
+
+def test_a_run_with_both_checkpoints_damaged_names_them_and_does_not_restart(half):
+    for file in half.glob("checkpoints/state-*"):
+        file.write_bytes(file.read_bytes()[:999])
+    with pytest.raises(UserError, match=r"No checkpoint.*state-000001.*state-000000"):
+        train_tiny(half, FOUR)

@@ -146,3 +146,30 @@ def test_the_saved_config_reruns_the_experiment_whatever_ran_between(tmp_path):
 def test_without_a_preset_it_picks_one_and_says_which(tmp_path, capsys, env, given, chosen):
     dopamine_like.train(tmp_path, env, 0, given, [*TINY, "Runner.training_steps = 2"])
     assert f"Using {chosen}." in capsys.readouterr().err.replace("--gin_files=", "")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Runner.seed = 1\ndense_torso.units = (64,\nRunner.num_envs = 2\n",
+        "Runner.seed = 1\ndense_torso.units = (64,\n",
+        "DQNAgent:\n    gamma = 0.5\n  stack_size = 1\n",
+    ],
+)
+def test_an_open_bracket_or_uneven_indentation_is_named_with_its_line(tmp_path, content):
+    (tmp_path / "a.gin").write_text(content)
+    with pytest.raises(UserError, match=r"a\.gin, line [23]"):
+        config.files(tmp_path / "a.gin")
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("ReplayMemory.capacity = 999", "ReplayMemory.capacity has no effect"),
+        ("evl/DQNAgent.gamma = 0.9", "Did you mean DQNAgent.gamma"),
+    ],
+)
+def test_a_binding_that_a_switch_overrides_or_a_scope_hides_is_refused(tmp_path, binding, message):
+    bindings = ["Runner.num_iterations = 1", "Runner.training_steps = 2", binding]
+    with pytest.raises(UserError, match=message):
+        dopamine_like.train(tmp_path, "CartPole-v1", 0, [*CLASSIC, "without_replay"], bindings)

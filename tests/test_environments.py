@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+import toy_envs
 from helpers import configured, started
 
-from dopamine_like import seeds
+from dopamine_like import catalogue, seeds
 from dopamine_like.environments import names
 from dopamine_like.errors import TrainingError, UserError
-from dopamine_like.experiment import snapshots
+from dopamine_like.experiment import config, gin_source, snapshots
 from dopamine_like.interfaces import Spec
 
 NOOP, FIRE = 0, 1
@@ -224,3 +225,25 @@ def test_an_environment_that_does_not_repeat_itself_starts_a_new_episode():
         environments.step([0, 0])
         assert environments.resume() == 2
         assert environments.first.all()
+
+
+class NanPixels(toy_envs.Quadrants):
+    def observe(self):
+        return np.full((36, 36), np.nan if self.time else 0)
+
+
+def test_pixels_that_are_not_numbers_stop_the_run():
+    with (
+        pytest.raises(TrainingError, match="uint8, cannot hold"),
+        started(f"{__name__}:NanPixels") as batch,
+    ):
+        batch.step([0])
+
+
+def test_every_environment_that_a_shipped_config_names_can_be_played():
+    bound = [gin_source.values(config.files(name)) for name in catalogue.configs()]
+    named = {values["Runner.environment"] for values in bound if "Runner.environment" in values}
+    assert named
+    for name in named:
+        with started(name) as environments:
+            environments.step([0])

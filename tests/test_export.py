@@ -205,3 +205,11 @@ def test_an_agent_with_no_network_is_refused(tmp_path, agent):
     untrained(tmp_path / "run", "FrozenLake-v1", ["linear_q"], f"Runner.agent = @{agent}")
     with pytest.raises(UserError, match=f"Only the deep agents can be exported, and {agent} is"):
         dopamine_like.export(tmp_path / "run", tmp_path / "p.keras")
+
+
+def test_someone_elses_run_is_not_exported_unasked(tmp_path):
+    folder = untrained(tmp_path / "run", "CartPole-v1")
+    with (folder / "config.gin").open("a") as file:
+        file.write("import theirs\n")
+    with pytest.raises(UserError, match="trust_code"):
+        dopamine_like.export(folder, tmp_path / "policy.keras")

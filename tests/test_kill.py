@@ -86,3 +86,21 @@ def test_a_live_asynchronous_run_is_locked_can_be_evaluated_and_loses_nothing_sa
     assert after[: len(before)] == before
     assert [int(row["steps"]) for row in after] == list(range(100, 100 * len(after) + 1, 100))
     assert np.all(np.diff([int(row["updates"]) for row in after]) > 0)
+
+
+@pytest.mark.parametrize(
+    ("preset", "counter"), [("a3c", "trainer/learner/steps"), ("pqn", "trainer/steps")]
+)
+def test_sigterm_saves_every_step_that_was_played(tmp_path, preset, counter):
+    folder = tmp_path / "run"
+    bindings = ["Runner.num_iterations = 1", "Runner.training_steps = 1e9", "Runner.num_envs = 2"]
+    command = ["train", f"--base_dir={folder}", "--env=CartPole-v1"]
+    process, log = started(tmp_path, command + flags([preset, "for_classic"], bindings), "Inputs")
+    kills.wait_until(process, lambda: any(folder.glob("tensorboard/*")))
+    time.sleep(0.5)
+    os.kill(process.pid, signal.SIGTERM)
+    process.join(20)
+    assert process.exitcode == 143
+    step = re.search(r"saved at step ([\d,]+)\. The same command", log.read_text())[1]
+    saved = files.read_arrays(checkpoints.saved_checkpoints(folder / "checkpoints")[0])
+    assert int(saved[counter]) == int(saved["steps"]) == int(step.replace(",", "")) > 0

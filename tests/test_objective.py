@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
+from helpers import configured
 from keras import tree
 
 from dopamine_like import backend
 from dopamine_like.agents import Categorical, DQNAgent, Quantile
 from dopamine_like.agents.recurrence import Recurrence
+from dopamine_like.errors import TrainingError
 from dopamine_like.interfaces import Spec
 from dopamine_like.losses.munchausen import Munchausen
 from dopamine_like.networks.q_network import QNetwork
 from dopamine_like.replay.batch import Batch, Pairs, Sequences, Stretch
 
+YES = np.ones(1, bool)
 SPEC = Spec((1,), "float32", 2)
 
 
@@ -183,3 +186,20 @@ def test_the_actor_forgets_only_in_the_environment_whose_episode_ended():
     found = policy.q_values(frames, np.array([True, False]))
     np.testing.assert_allclose(found, played(agent, [30, 30]), atol=1e-6)
     assert not np.allclose(*found, atol=1e-3)
+
+
+def test_noise_explores_in_training_even_if_it_is_off_in_evaluation():
+    agent = agent_with({"noisy": True}, noise_in_evaluation=False)
+    with configured("ReplayMemory.capacity = 8"):
+        trainer, seen = agent.trainer(1), set()
+    for _ in range(20):
+        seen.add(trainer._actor.q_values(np.ones((1, 1), "f4"), YES).tobytes())
+        trainer.act(np.ones((1, 1), "f4"), YES)
+    assert len(seen) == 20
+
+
+def test_no_action_is_chosen_from_values_that_are_not_numbers():
+    agent = agent_with()
+    agent.online.weights[-1].assign(np.float32([0, np.nan]))
+    with pytest.raises(TrainingError, match="not finite"):
+        agent.policy(1, np.random.default_rng(0)).act(np.ones((1, 1), "f4"), YES)

@@ -9,7 +9,7 @@ import own_environment
 import pytest
 import toy_envs
 from gymnasium import spaces
-from helpers import CLASSIC, configured, started, train_tiny
+from helpers import CLASSIC, PROGRAM, configured, flags, read_csv, run, started, train_tiny
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -144,6 +144,30 @@ def test_a_process_gets_a_class_that_cannot_be_imported_and_an_environments_bind
     assert play("toy_envs:Configured", *bindings)[0][0].reward[0] == 11
 
 
+def test_an_environments_own_bindings_need_no_import_and_are_saved(tmp_path):
+    (tmp_path / "paid.py").write_text(
+        "import gin, toy_envs\n"
+        "wage = gin.configurable('wage')(lambda amount=0: amount)\n"
+        "class Job(toy_envs.Counter):\n"
+        "    P = [[0.5]]\n"
+        "    pay = lambda self, action: wage()\n"
+    )
+    bindings = ["wage.amount = 2", "Runner.training_steps = 3", "LinearAgent.features = @Raw()"]
+    trained = run(
+        [*PROGRAM, "train", "--base_dir=run", "--env=paid:Job", *flags(["linear_td"], bindings)],
+        tmp_path,
+    )
+    assert trained.returncode == 0, trained.stderr
+    assert "wage.amount = 2" in (tmp_path / "run" / "config.gin").read_text()
+    assert read_csv(tmp_path / "run" / "metrics.csv")[0]["train_return"] == "6.0"
+
+
+def test_a_process_imports_nothing_from_the_working_folder_unasked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cloudpickle.py").write_text("raise SystemExit(9)")
+    assert play("toy_envs:Counter", "GymEnvironment.processes = 1")[0][0].reward[0] == 5
+
+
 def test_a_process_that_dies_stops_the_run_with_the_cause():
     with configured("GymEnvironment.processes = 1"), started("toy_envs:Slow") as batch:
         os.kill(int(batch.step([0]).reward[0]), signal.SIGKILL)
@@ -167,6 +191,8 @@ def test_an_environments_error_is_named_with_its_line(processes):
     [
         ("toy_envs:Slow", "GymEnvironment.arguments = {'size': 1}", "unexpected keyword.*'size'"),
         ("toy_envs:Slow", "GymEnvironment.arguments = 3", "a dict"),
+        ("toy_envs:LateMask", "Runner.seed = 0", "its reset must too"),
+        ("toy_envs:FourValues", "Runner.seed = 0", "terminated, truncated, info"),
         ("Pendulum-v1", "Runner.seed = 0", "need Discrete actions"),
     ],
 )

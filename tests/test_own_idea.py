@@ -11,7 +11,7 @@ import gin
 import keras
 import numpy as np
 import pytest
-from helpers import CLASSIC, PROGRAM, TESTS, assert_same_run, read_csv, run, train_tiny, weights
+from helpers import PROGRAM, TESTS, assert_same_run, read_csv, run, train_tiny, weights
 from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
@@ -62,14 +62,27 @@ def test_an_eager_loss_sees_real_numbers_and_learns_as_the_compiled_one_does(tmp
         assert weights(tmp_path / "eager")[name] == pytest.approx(weight, abs=1e-5)
 
 
-def test_a_loss_that_takes_its_own_mean_is_refused(tmp_path):
-    with pytest.raises(UserError, match="one number for each transition"):
-        train_tiny(tmp_path, *SHORT, "DQNAgent.loss = @averaged", gin_files=CLASSIC)
+@gin.configurable
+def overwriting(batch):
+    batch.log("loss", 0.0)
+
+
+@pytest.mark.parametrize(
+    ("binding", "message"),
+    [
+        ("DQNAgent.loss = @averaged", "one number for each transition"),
+        ("DQNAgent.loss = @overwriting", "a column loss already"),
+        ("import own_loss\nconservative.weight = 1", "has no effect"),
+    ],
+)
+def test_a_mistake_in_a_loss_is_refused(tmp_path, binding, message):
+    with pytest.raises(UserError, match=message):
+        train_tiny(tmp_path, *SHORT, binding)
 
 
 def test_a_dopamine_style_agent_learns_through_the_stock_command_and_resumes_exactly(tmp_path):
     shutil.copy(EXAMPLES / "own_agent.py", tmp_path)
-    bindings = ["import own_agent", "Runner.agent = @TableAgent", "Runner.training_steps = 2500"]
+    bindings = ["import own_agent", "Runner.agent = @TableAgent", "Runner.training_steps = 1500"]
     bindings += ["Runner.evaluation_steps = 20", "Runner.max_steps_per_episode = 200"]
     command = [*PROGRAM, "train", "--base_dir=resumed", "--env=CliffWalking-v1"]
     command += [f"--gin_bindings={b}" for b in [*bindings, "Runner.num_iterations = 1"]]
@@ -109,6 +122,9 @@ class Diarist:
         self.calls = json.loads(Path(checkpoint_dir, "calls").read_text())
         return len(self.calls) == bundle["count"]
 
+    def statistics(self):
+        return {"calls": np.float32(len(self.calls))}
+
     def q_values(self, observation):
         return json.dumps(self.calls)
 
@@ -127,6 +143,7 @@ def test_it_is_called_as_dopamine_would_and_tests_leave_it_alone(tmp_path):
             [],
             [*bindings, f"Runner.num_iterations = {iterations}"],
         )
+    assert [row["calls"] for row in read_csv(tmp_path / "metrics.csv")] == ["5.0", "9.0"]
     episode = [["begin", 1], [5, 2], [5, 3], ["end", 5, False]]
     assert json.loads(dopamine_like.load_policy(tmp_path).q_values([0])) == [[2, 1], *episode * 2]
 
@@ -153,16 +170,36 @@ class Holder:
         self.model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
         self.streams = [np.random.default_rng(), np.random.RandomState(), random.Random()]
         self.function = inspect.signature
+        self.nested = collections.defaultdict(lambda: collections.defaultdict(float))
+        self.parts = [Scale(self)]
+        self.shared = self.parts[0].factor
+        self.one = self.other = np.zeros(1)
+
+
+class Scale:
+    def __init__(self, owner):
+        self.owner, self.factor = owner, np.ones(1)
+
+    def __call__(self, x):
+        return self.factor * x
+
+
+Pair = collections.namedtuple("Pair", ["state", "action"])
 
 
 def test_an_agents_objects_are_filled_in_and_keep_their_kinds():
     old, new = Holder(), Holder()
     old.table[np.int64(3), "a"][1] = 7
-    old.recent.extend([1, 2])
+    old.recent.extend([1, Pair(2, 3)])
+    old.nested["s"]["a"] = old.shared[0] = 5
+    old.other = old.other + 1
     bundles.unpack(json.loads(json.dumps(bundles.pack(old))), into=new)
     new.recent.append(3)
     assert (new.table[3, "a"].tolist(), new.table["new"].tolist()) == ([0, 7], [0, 0])
-    assert list(new.recent) == [2, 3]
+    assert (new.recent[0].action, len(new.recent)) == (3, 2)
+    assert (new.nested["s"]["a"], new.nested["s"]["b"], new.one, new.other) == (5, 0, 0, 1)
+    new.shared += 1
+    assert (new.parts[0](2), new.parts[0].owner) == (12, new)
     np.testing.assert_equal(new.model.get_weights(), old.model.get_weights())
     assert [s.random() for s in new.streams] == [s.random() for s in old.streams]
 

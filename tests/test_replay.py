@@ -264,3 +264,16 @@ def test_it_leaves_an_accelerator_that_is_too_small(monkeypatch, card_bytes, on_
     card = hardware.Accelerator("card", card_bytes, has_bfloat16=False)
     monkeypatch.setattr(backend, "accelerator", lambda: card)
     assert ReplayMemory(SPEC, 1, Window(1, 1, 0.99), Sampler(), capacity=1000).on_host == on_host
+
+
+@pytest.mark.parametrize(("limit", "is_limited"), [("1000001000", True), ("max", False)])
+def test_free_memory_keeps_within_the_limit_of_any_enclosing_group(
+    tmp_path, monkeypatch, limit, is_limited
+):
+    (tmp_path / "job" / "step").mkdir(parents=True)
+    (tmp_path / "job" / "memory.max").write_text(f"{limit}\n")
+    (tmp_path / "cgroup").write_text("0::/job/step\n")
+    monkeypatch.setattr(hardware, "_OWN_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(hardware, "_MEMORY_LIMITS", {tmp_path: "memory.max"})
+    monkeypatch.setattr(hardware, "resident_memory", lambda: 10**9)
+    assert (hardware.available_memory() == 1000) == is_limited

@@ -4,13 +4,22 @@ import math
 
 import numpy as np
 import pytest
+from helpers import started
 from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 from test_losses import array, gradient
 
+import dopamine_like
+from dopamine_like.agents import AsyncAgent, LinearAgent, PQNAgent
+from dopamine_like.agents.linear.features import Raw
+from dopamine_like.errors import TrainingError
+from dopamine_like.interfaces import Spec, Step
 from dopamine_like.losses import rollouts
+from dopamine_like.networks.q_network import QNetwork
 
+SPEC = Spec((1,), "float32", 2)
+YES, NO = np.ones(1, bool), np.zeros(1, bool)
 # Q at three states in a row, [T + 1, A, 1]. Actions 0, 1 and then 0 are taken.
 Q = np.float32([[1, 2], [4, 8], [16, 32]])[:, :, None]
 
@@ -76,3 +85,58 @@ def test_the_lambda_return_is_the_weighted_mean_of_the_n_step_returns(steps, dec
     shares = decay ** np.arange(count) * np.append(np.full(count - 1, 1 - decay), 1)
     found = rollouts.lambda_returns(rewards, np.full(count, 0.9), values, np.full(count, decay))
     assert found[0] == pytest.approx(shares.dot(n_step), abs=1e-9)
+
+
+def valuing_states_as_they_are(kind, length):
+    """Returns a trainer and its one worker, with Q(s, a) = s and a discount of a half."""
+    if kind == "linear":
+        with started("toy_envs:Counter") as environments:
+            spec = environments.spec
+        settings = {"initial_weights": 1.0, "gamma": 0.5, "update_horizon": length}
+        trainer = LinearAgent(spec, 0, "q", Raw(), **settings).trainer(1)
+        return trainer, trainer
+    network = QNetwork(lambda x, layers: layers.flatten(x), hidden_units=0)
+    shared = {"network": network, "stack_size": 1, "gamma": 0.5, "rollout_length": length}
+    if kind == "pqn":
+        agent = PQNAgent(SPEC, 0, epochs=1, minibatches=1, **shared)
+    else:
+        agent = AsyncAgent(SPEC, 0, rollouts.NStepQ(), **shared)
+    for weight, value in zip(agent.online.weights, (np.ones((1, 2)), np.zeros(2)), strict=True):
+        weight.assign(value)
+    trainer = agent.trainer(1)
+    return trainer, trainer if kind == "pqn" else trainer.workers[0]
+
+
+@pytest.mark.parametrize(("kind", "length"), [("pqn", 1), ("async", 3), ("linear", 3)])
+def test_a_time_limit_bootstraps_once_from_the_true_last_state(kind, length):
+    """State 2 pays a half and leads to state 3, so its value is right already."""
+    trainer, worker = valuing_states_as_they_are(kind, length)
+    worker.act(np.float32([[2]]), YES)
+    worker.observe(Step(np.array([0.5]), np.ones(1, "f4"), YES, np.float32([[3]])))
+    worker.act(np.float32([[100]]), YES)
+    learnt = trainer.statistics()
+    assert (learnt["updates"], learnt["loss"]) == (1, 0)
+
+
+@pytest.mark.parametrize("kind", ["pqn", "async", "linear"])
+def test_an_abandoned_episode_is_neither_joined_to_the_next_nor_terminal(kind):
+    """State 2 pays 1 and leads to itself, so its value is right already."""
+    trainer, worker = valuing_states_as_they_are(kind, 2)
+    for first in (YES, NO):
+        worker.act(np.float32([[2]]), first)
+        worker.observe(Step(np.ones(1), np.ones(1, "f4"), NO, np.float32([[2]])))
+    worker.act(np.float32([[100]]), YES)
+    assert trainer.statistics().get("loss", 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("preset", "bindings"),
+    [("a3c", []), ("pqn", ["PQNAgent.rollout_length = 4", "PQNAgent.minibatches = 1"])],
+)
+def test_a_loss_that_overflows_stops_the_run_before_any_checkpoint(tmp_path, preset, bindings):
+    plan = ["Runner.num_iterations = 1", "Runner.training_steps = 40", "Runner.num_envs = 2"]
+    with pytest.raises(TrainingError, match="finite"):
+        dopamine_like.train(
+            tmp_path, "toy_envs:HugeReward", 0, [preset, "for_classic"], [*plan, *bindings]
+        )
+    assert not list(tmp_path.glob("checkpoints/*.npz"))

@@ -204,3 +204,13 @@ class Beacon(Counter):
 
     def pay(self, action):
         return float(action)
+
+
+class LateMask(Counter):
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": [1, 1]}
+
+
+class FourValues(Counter):
+    def step(self, action):
+        return super().step(action)[:4]

@@ -14,6 +14,8 @@ from dopamine_like.losses.returns import Prediction, Returns, Target
 from dopamine_like.networks.q_function import Draw, QFunction
 from dopamine_like.replay.batch import Batch
 
+_TAKEN = ("loss", "mean_q", "td_error", "gradient_norm", "epsilon", "updates")
+
 
 class Objective:
     """Joins the networks to the learning rules.
@@ -78,9 +80,15 @@ class Objective:
         next_q = ops.sum(target.policy * self._returns.q_values(target.next_outputs), axis=1)
         aim = target.reward + target.discount * next_q
         logged = {"mean_q": q, "td_error": ops.abs(aim - q)}
+
+        def log(name: str, values: Any) -> None:
+            if name in _TAKEN:
+                raise UserError(f"metrics.csv has a column {name} already. Choose another name.")
+            logged[name] = values
+
         if self._loss:
             q_values = q_learning.masked(self._returns.q_values(outputs), illegal[0])
-            losses = self._loss(Transitions(q, aim, q_values, action, losses, logged.__setitem__))
+            losses = self._loss(Transitions(q, aim, q_values, action, losses, log))
         if not losses.shape == priorities.shape == action.shape:
             raise UserError(
                 f"A loss must give one number for each transition, {tuple(action.shape)}, not "

@@ -100,8 +100,8 @@ class PQNTrainer:
     def act(self, observation: np.ndarray, first: np.ndarray) -> np.ndarray:
         values = self._actor.see(observation, first)
         if self._time:
-            # An episode that a resume could not repeat ends here, with no value to go on.
-            self._discount[self._time - 1, first & ~self._ended[self._time - 1]] = 0
+            if (cut := first & ~self._ended[self._time - 1]).any():
+                self._leave_out_last_step(cut)
             self._next_value[self._time - 1, ~first] = values.max(axis=1)[~first]
         if self._time == len(self._action):
             self._learn()
@@ -153,6 +153,13 @@ class PQNTrainer:
     def _epsilon(self) -> float:
         period, final = self._agent.epsilon_decay_period, self._agent.epsilon_train
         return exploration.linearly_decaying_epsilon(period, self._steps, 0, final)
+
+    def _leave_out_last_step(self, cut: np.ndarray) -> None:
+        """A resume could not repeat these episodes, so their last steps get their own values."""
+        time = self._time - 1
+        values = self._actor.q_values(self._stacks[time], cut)
+        self._reward[time, cut] = values[cut, self._action[time, cut]]
+        self._discount[time, cut] = 0
 
     def _learn(self) -> None:
         agent = self._agent

@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from absl import flags
 
@@ -26,8 +25,6 @@ _INTERRUPTED = 130
 
 
 def run() -> None:
-    # As under `python -m`, so that modules in the working folder can be named.
-    sys.path.append(str(Path.cwd()))
     sys.exit(main(sys.argv[1:]))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium
 
+from dopamine_like import user_code
 from dopamine_like.environments import (
     minatar,
     names,
@@ -20,16 +21,20 @@ Factory = Callable[[], gymnasium.Env[Any, Any]]
 
 def find(name: str, arguments: dict[str, Any]) -> Factory:
     """Takes a registered id, or "module:Name" for a class, a factory or an id of that module."""
-    module_name, _, identifier = name.rpartition(":")
-    module = _imported(module_name, name) if module_name else None
+    module, identifier = module_of(name), name.rpartition(":")[2]
     create = getattr(module, identifier, None) or functools.partial(_make, _registered(identifier))
     return functools.partial(_create, name, create, arguments)
 
 
-def _imported(module_name: str, name: str) -> Any:
+def module_of(name: str) -> Any:
+    """Imports the module of a "module:Name". For any other name it returns None."""
+    module_name = name.rpartition(":")[0]
+    if not module_name or names.atari_game(name):
+        return None
     parts = module_name.split(".")
     if not all(part.isidentifier() for part in parts) or module_name.endswith(".py"):
         raise UserError(f"Name a module, not a file: my_envs:Maze, say, in place of {name}.")
+    user_code.look_in_working_folder()
     try:
         return importlib.import_module(module_name)
     except ModuleNotFoundError as error:

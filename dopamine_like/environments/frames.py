@@ -54,16 +54,16 @@ class FrameCodec:
 
     def encode(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         if self._is_array:
-            return np.asarray(observation, self.dtype)
+            return _stored(observation, self.dtype, ())
         vectors = [_flattened(leaf, observation, path) for path, leaf in self._flat.items()]
         arrays = [np.concatenate(vectors, dtype=np.float32)] if vectors else []
         if not self.packed:
             return arrays[0]
         for path, leaf in self._grids.items():
-            grid = np.asarray(_at(observation, path), _stored_type(leaf))
+            grid = _stored(_at(observation, path), _stored_type(leaf), path)
             arrays.append(shaped(grid, leaf.shape, _name(path)))
         if self._mask_size:
-            mask = observation[MASK] if self._mask_is_observed else action_mask
+            mask = observation.get(MASK, action_mask) if self._mask_is_observed else action_mask
             if mask is None:
                 raise UserError(f"Each observation needs its {MASK}, and this one has none.")
             arrays.append(shaped(np.asarray(mask) == 0, (self._mask_size,), MASK))
@@ -77,6 +77,13 @@ class FrameCodec:
         start = 0
         for path, leaf in self._flat.items():
             stop = start + spaces.flatdim(leaf)
+            if (
+                isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
+                and not arrays[0][start:stop].any()
+            ):
+                raise UserError(
+                    "This agent cannot read a discrete observation that flicker has blanked."
+                )
             found[path], start = spaces.unflatten(leaf, arrays[0][start:stop].copy()), stop
         return _assembled(self.space, found)
 
@@ -144,6 +151,18 @@ def shaped(array: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
 def _unpacked(frames: np.ndarray, part: Part) -> np.ndarray:
     values = frames[..., part.start : part.stop].view(part.dtype)
     return values.reshape(*frames.shape[:-1], *part.shape)
+
+
+def _stored(value: Any, dtype: str, path: Path) -> np.ndarray:
+    if dtype == "float32" or getattr(value, "dtype", None) == dtype:
+        return np.asarray(value, dtype)
+    with np.errstate(invalid="ignore"):
+        stored = np.asarray(value).astype(dtype)
+    if not np.array_equal(stored, value):
+        raise UserError(
+            f"The {_name(path)} has values that its space's type, {dtype}, cannot hold."
+        )
+    return stored
 
 
 def _stored_type(box: Any) -> str:

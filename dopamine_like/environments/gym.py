@@ -103,6 +103,7 @@ class GymSimulator:
         masked = masks and (
             MASK in info or (isinstance(space, spaces.Dict) and MASK in space.spaces)
         )
+        self._lacks_mask = masks and not masked
         self._codec = codec = FrameCodec(space, int(actions.n) if masked else 0, splits)
         self.encode = codec.encode
         self.spec: Spec = Spec(
@@ -114,7 +115,7 @@ class GymSimulator:
             masked,
             codec.space,
             codec.decode,
-            transitions=lambda: getattr(example.unwrapped, "P", None),
+            transitions=lambda: _table(example.unwrapped),
         )
 
     @_explained
@@ -144,7 +145,14 @@ class GymSimulator:
         step = Step(np.empty(count), np.empty(count, np.float32), np.empty(count, bool), final)
         for index, action in enumerate(actions.tolist()):
             outcome = self._environments[index].step(action + first_action)
+            if len(outcome) != 5:
+                raise UserError(
+                    "The environment's step must return (observation, reward, terminated, "
+                    "truncated, info), as in Gymnasium."
+                )
             observed, reward, terminated, truncated, info = outcome
+            if self._lacks_mask and MASK in info:
+                raise UserError(f"The environment's step gives an {MASK}, so its reset must too.")
             self._steps_in_episode[index] += 1
             out_of_time = truncated or self._steps_in_episode[index] >= self._max_steps
             step.reward[index] = reward
@@ -188,6 +196,16 @@ class GymSimulator:
         if self.spec.masked and self.spec.illegal(frames).all(axis=1).any():
             raise TrainingError("The environment allows no action, yet its episode has not ended.")
         return frames
+
+
+def _table(environment: Any) -> Any:
+    """Returns `P` only if it is in the toy-text form."""
+    table: Any = getattr(environment, "P", None)
+    try:
+        outcomes = [x for by_action in table.values() for xs in by_action.values() for x in xs]
+        return table if all(len(outcome) == 4 for outcome in outcomes) else None
+    except (AttributeError, TypeError):
+        return None
 
 
 def _pair(result: Any) -> tuple[Any, dict[str, Any]]:

@@ -40,7 +40,7 @@ class ProcessSimulator:
         self._shares = np.array_split(np.arange(num_envs), processes)
         self._children = [
             subprocess.Popen(
-                [sys.executable, "-c", f"import {__name__} as m; m.serve()"],
+                [sys.executable, "-Pc", f"import {__name__} as m; m.serve()"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
@@ -98,7 +98,7 @@ class ProcessSimulator:
 def serve() -> None:
     """The child's side."""
     # A scheduler signals every process, and the run needs this one until it has saved.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # SIG_IGN would pass to its own children.
     requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What the environment prints must stay out of the answers.
     with contextlib.suppress(EOFError, BrokenPipeError):

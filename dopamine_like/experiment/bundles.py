@@ -1,13 +1,16 @@
 """Saves a user's object as plain data, since a pickle could run code when it is opened.
 
-Nothing is constructed by name. Objects are restored into those that a new agent has made.
+What data alone cannot make, such as a model or an object of the user's, is restored into the one
+that a new agent has made.
 """
 
 import base64
 import collections
+import functools
 import inspect
 import io
 import random
+import sys
 from typing import Any
 
 import gymnasium
@@ -16,104 +19,176 @@ import numpy as np
 
 from dopamine_like.errors import TrainingError, UserError
 
-_SEQUENCES = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
 _KERAS = keras.layers.Layer | keras.optimizers.Optimizer
-_MEND = "Keep plain data there, or give the agent bundle_and_checkpoint and unbundle."
+_MADE_ANEW = type | functools.partial | gymnasium.Space | np.dtype | np.ufunc | range
+_MEND = "Make it in __init__, keep plain data there, or give the agent bundle_and_checkpoint."
 
 
-def pack(value: Any, path: str = "agent") -> Any:
-    """Returns something that JSON can hold: a plain value, or [kind, content]."""
-    match value:
-        case np.ndarray() | np.generic() | keras.Variable():
-            array = np.asarray(value)
-            if array.dtype.hasobject:
-                raise UserError(f"{path} is an array of objects, which cannot be saved. {_MEND}")
-            if array.dtype.kind == "f" and np.isnan(array).any():
-                raise TrainingError(f"{path} is not a number, so no checkpoint was saved.")
-            np.save(file := io.BytesIO(), array)
-            return ["scalar" if np.isscalar(value) else "array", _text(file.getvalue())]
-        case float() if value != value:
-            raise TrainingError(f"{path} is not a number, so no checkpoint was saved.")
-        case None | bool() | int() | float() | str():
-            return value
-        case bytes():
-            return ["bytes", _text(value)]
-        case dict():
-            return ["dict", [[pack(k, path), pack(v, f"{path}[...]")] for k, v in value.items()]]
-        case tuple() if hasattr(value, "_fields"):
-            raise UserError(f"{path} holds a named tuple, which cannot be saved. {_MEND}")
-        case tuple() | list() | set() | frozenset() | collections.deque():
-            kind = next((name for name, t in _SEQUENCES.items() if isinstance(value, t)), "list")
-            return [kind, [pack(item, f"{path}[...]") for item in value]]
-        case np.random.Generator():
-            return ["generator", pack(value.bit_generator.state)]
-        case np.random.RandomState():
-            return ["random_state", pack(value.get_state())]
-        case random.Random():
-            return ["random", pack(value.getstate())]
-        case _ if isinstance(value, _KERAS):
-            return ["keras", [pack(variable, path) for variable in value.variables]]
-        case _ if _is_code(value):
-            return ["code", None]
-        case _ if hasattr(value, "__dict__") and "[" not in path:
-            return ["object", {name: pack(x, f"{path}.{name}") for name, x in vars(value).items()}]
-    raise UserError(f"{path} is a {type(value).__name__}, which cannot be saved. {_MEND}")
+def pack(value: Any) -> Any:
+    """Returns something that JSON can hold: a plain value, or [kind, number, content]."""
+    return _Packer().pack(value, "agent")
 
 
 def unpack(packed: Any, into: Any = None) -> Any:
-    """Returns the value. What cannot be made from data alone is `into`, filled in."""
-    if not isinstance(packed, list):
-        return packed
-    kind, content = packed
-    match kind:
-        case "array" | "scalar":
-            array = np.load(io.BytesIO(base64.b64decode(content)), allow_pickle=False)
-            if not isinstance(into, keras.Variable):
-                return array[()] if kind == "scalar" else array
-            into.assign(array)
-        case "bytes":
-            return base64.b64decode(content)
-        case "dict":
-            old = dict(into) if isinstance(into, dict) else {}
-            into = into if isinstance(into, dict) else {}  # It may be a defaultdict.
-            into.clear()
-            into.update((key := unpack(k), unpack(v, old.get(key))) for k, v in content)
-        case _ if kind in _SEQUENCES:
-            made = list(into) if isinstance(into, list | tuple) else []
-            items = [unpack(x, made[i] if i < len(made) else None) for i, x in enumerate(content)]
-            if not isinstance(into, collections.deque):
-                return _SEQUENCES[kind](items)
-            return collections.deque(items, into.maxlen)
-        case "generator":
-            into = into or np.random.default_rng()
-            into.bit_generator.state = unpack(content)
-        case "random_state":
-            into = into or np.random.RandomState()
-            into.set_state(unpack(content))
-        case "random":
-            into = into or random.Random()
-            into.setstate(unpack(content))
-        case "keras":
-            if not isinstance(into, _KERAS) or len(into.variables) != len(content):
-                raise UserError(
-                    "A new agent lacks Keras variables that the saved one has. Build models and "
-                    "optimizers in __init__: optimizer.build(model.trainable_variables)."
-                )
-            for variable, saved in zip(into.variables, content, strict=True):
-                unpack(saved, variable)
-        case "object":
-            if not hasattr(into, "__dict__") or _is_code(into):
-                raise UserError(f"A new agent lacks an object that the saved one has. {_MEND}")
-            vars(into).update(
-                {name: unpack(x, vars(into).get(name)) for name, x in content.items()}
-            )
+    return _Unpacker().unpack(packed, into)
+
+
+class _Packer:
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[int, Any]] = {}  # Holding each keeps its id its own.
+
+    def pack(self, value: Any, path: str) -> Any:
+        if type(value) in (type(None), bool, int, float, str):
+            _refuse_nan(value != value, path)
+            return value
+        if id(value) in self._seen:
+            return ["same", self._seen[id(value)][0], None]
+        self._seen[id(value)] = (number := len(self._seen)), value
+        kind, content = self._content(value, path)
+        return [kind, number, content]
+
+    def _content(self, value: Any, path: str) -> tuple[str, Any]:
+        def each(items: Any) -> list[Any]:
+            return [self.pack(item, f"{path}[...]") for item in items]
+
+        match value:
+            case np.ndarray() | np.generic() | keras.Variable() if value.dtype != object:
+                array = np.asarray(value)
+                _refuse_nan(array.dtype.kind == "f" and np.isnan(array).any(), path)
+                np.save(file := io.BytesIO(), array, allow_pickle=False)
+                return "scalar" if np.isscalar(value) else "array", _text(file.getvalue())
+            case bytes():
+                return "bytes", _text(value)
+            case dict():
+                return "dict", [each(item) for item in value.items()]
+            case tuple() if hasattr(value, "_fields"):
+                return "named", [type(value).__module__, type(value).__name__, each(value)]
+            case collections.deque():
+                return "deque", [value.maxlen, each(value)]
+            case _ if type(value) in (tuple, list, set, frozenset):
+                return type(value).__name__, each(value)
+            case np.random.Generator():
+                return "generator", self.pack(value.bit_generator.state, path)
+            case np.random.RandomState():
+                return "random_state", self.pack(value.get_state(), path)
+            case random.Random():
+                return "random", self.pack(value.getstate(), path)
+            case _ if isinstance(value, _KERAS):
+                return "keras", each(value.variables)
+            case _ if _is_code(value):
+                return "code", path
+            case _ if _is_plain_object(value):
+                members = {name: self.pack(x, f"{path}.{name}") for name, x in vars(value).items()}
+                return "object", [path, members]
+        raise UserError(f"{path} is a {type(value).__name__}, which cannot be saved. {_MEND}")
+
+
+class _Unpacker:
+    """Mutable things are filled in place, once each, so that what was shared still is."""
+
+    def __init__(self) -> None:
+        self._made: dict[int, Any] = {}
+        self._filled: set[int] = set()
+
+    def unpack(self, packed: Any, into: Any = None) -> Any:
+        if not isinstance(packed, list):
+            return packed
+        kind, number, content = packed
+        if kind != "same":
+            into = None if id(into) in self._filled and kind != "code" else into
+            self._made[number] = self._made_or_filled(kind, number, content, into)
+            self._filled.add(id(self._made[number]))
+        return self._made[number]
+
+    def _made_or_filled(self, kind: str, number: int, content: Any, into: Any) -> Any:
+        def start(default: Any) -> Any:
+            """Its parts may refer back to it."""
+            self._made[number] = into if isinstance(into, type(default)) else default
+            return self._made[number]
+
+        match kind:
+            case "array" | "scalar":
+                array = np.load(io.BytesIO(base64.b64decode(content)), allow_pickle=False)
+                return array[()] if kind == "scalar" else _assigned(into, array)
+            case "bytes":
+                return base64.b64decode(content)
+            case "dict":
+                old = dict(into := start({}))
+                into.clear()
+                new = getattr(into, "default_factory", None) or (lambda: None)
+                for key, value in content:
+                    key = self.unpack(key)
+                    into[key] = self.unpack(value, old[key] if key in old else new())
+            case "list" | "deque":
+                limit, items = content if kind == "deque" else (None, content)
+                into = start([] if kind == "list" else collections.deque(maxlen=limit))
+                items = self._items(items, into)
+                into.clear()
+                into.extend(items)
+            case "tuple":
+                return tuple(self._items(content, into))
+            case "set" | "frozenset":
+                return (set if kind == "set" else frozenset)(self._items(content, None))
+            case "named":
+                module, name, items = content
+                named = getattr(sys.modules.get(module), name, None)
+                if not (isinstance(named, type) and issubclass(named, tuple)):
+                    raise UserError(f"Define the named tuple {name} at the top of its module.")
+                return tuple.__new__(named, self._items(items, into))
+            case "generator":
+                into = start(np.random.default_rng())
+                into.bit_generator.state = self.unpack(content)
+            case "random_state":
+                (into := start(np.random.RandomState())).set_state(self.unpack(content))
+            case "random":
+                (into := start(random.Random())).setstate(self.unpack(content))
+            case "keras":
+                if not isinstance(into, _KERAS) or len(into.variables) != len(content):
+                    raise UserError(
+                        "A new agent lacks Keras variables that this one has. Build models and "
+                        "optimizers in __init__: optimizer.build(model.trainable_variables)."
+                    )
+                self._items(content, into.variables)
+            case "code" if not _is_code(into):
+                raise UserError(f"{content} is code that a new agent lacks. {_MEND}")
+            case "object":
+                path, members = content
+                if not _is_plain_object(into):
+                    raise UserError(f"{path} is an object that a new agent lacks. {_MEND}")
+                held = vars(start(into))
+                held.update({name: self.unpack(x, held.get(name)) for name, x in members.items()})
+        return into
+
+    def _items(self, items: list[Any], into: Any) -> list[Any]:
+        old = iter(list(into) if isinstance(into, list | tuple | collections.deque) else [])
+        return [self.unpack(item, next(old, None)) for item in items]
+
+
+def _assigned(into: Any, array: np.ndarray) -> Any:
+    if isinstance(into, keras.Variable):
+        into.assign(array)
+        return into
+    fits = isinstance(into, np.ndarray) and (into.shape, into.dtype) == (array.shape, array.dtype)
+    if not (fits and into.flags.writeable):
+        return array
+    into[...] = array
     return into
 
 
 def _is_code(value: Any) -> bool:
-    """Whether a new agent will have made the same."""
-    fixed = gymnasium.Space | np.dtype | range
-    return callable(value) or inspect.ismodule(value) or isinstance(value, fixed)
+    is_compiled = callable(value) and hasattr(value, "__wrapped__")
+    is_source = inspect.isroutine(value) or inspect.ismodule(value)
+    return is_compiled or is_source or isinstance(value, _MADE_ANEW)
+
+
+def _is_plain_object(value: Any) -> bool:
+    """One with a `__new__` of its own, such as a tensor, holds more than its attributes show."""
+    return hasattr(value, "__dict__") and type(value).__new__ is object.__new__
+
+
+def _refuse_nan(is_nan: Any, path: str) -> None:
+    if is_nan:
+        raise TrainingError(f"{path} is not a number, so no checkpoint was saved.")
 
 
 def _text(data: bytes) -> str:

@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ import numpy as np
 
 import dopamine_like.agents
 import dopamine_like.experiment.run  # noqa: F401  These register what configs refer to.
-from dopamine_like import catalogue, settings
+from dopamine_like import catalogue, settings, user_code
+from dopamine_like.environments import factory
 from dopamine_like.errors import UserError, suggest
 from dopamine_like.experiment import gin_source
 from dopamine_like.experiment.gin_source import Statement
@@ -58,6 +58,9 @@ def in_force(statements: Sequence[Statement]) -> Iterator[None]:
     gin.clear_config()
     try:
         statements = _for_this_family([*defaults("Runner.agent = @DQNAgent"), *statements])
+        # The environment's module may hold configurables of its own.
+        if isinstance(name := gin_source.values(statements).get("Runner.environment"), str):
+            factory.module_of(name)
         for statement in statements:
             _apply(statement)
         for binding in _final_bindings(statements).values():
@@ -107,8 +110,10 @@ def is_users(statement: Statement) -> bool:
 def default_of(key: str) -> Any:
     """Returns the value that a parameter has unless it is bound."""
     selector, _, name = key.rpartition(".")
-    parameters = inspect.signature(gin.get_configurable(selector)).parameters if selector else {}
-    return parameters[name].default if name in parameters else inspect.Parameter.empty
+    try:
+        return inspect.signature(gin.get_configurable(selector)).parameters[name].default
+    except (KeyError, ValueError):
+        return inspect.Parameter.empty
 
 
 def listed(names: Names) -> list[str]:
@@ -117,17 +122,24 @@ def listed(names: Names) -> list[str]:
 
 
 def _still_to_be_read(operative: str) -> Iterator[str]:
-    """Yields the bindings of functions that were handed over uncalled, such as a user's loss."""
-    read = _final_bindings(defaults(operative))
-    handed_over = {
-        gin.get_configurable(s.value.text[1:].rpartition("/")[2])
-        for s in read.values()
-        if isinstance(s.value, gin_source.Reference) and re.fullmatch(r"@[^(]+", s.value.text)
-    }
-    called = {gin.get_configurable(s.selector) for s in read.values() if s.arg_name}
+    """Yields bindings of the user's own code, which may not be called until training is under way.
+
+    That is any configurable in a module that the experiment takes an environment or a part from.
+    """
+    values = gin_source.values(defaults(operative))
+    parts = [v.text for v in values.values() if isinstance(v, gin_source.Reference)]
+    modules = {_module(part.strip("@()")) for part in parts if part.startswith("@")}
+    modules.add(str(values.get("Runner.environment")).rpartition(":")[0])
+    called = {key.rpartition(".")[0] for key in values}
     for binding in _final_bindings(defaults(gin.config_str())).values():
-        if binding.arg_name and gin.get_configurable(binding.selector) in handed_over - called:
-            yield f"{gin_source.key(binding)} = {binding.value!r}\n"
+        if binding.arg_name and not binding.scope and binding.selector not in called:
+            module = _module(binding.selector)
+            if module in modules and not module.startswith("dopamine_like."):
+                yield f"{gin_source.key(binding)} = {binding.value!r}\n"
+
+
+def _module(selector: str) -> str:
+    return gin.get_configurable(selector.rpartition("/")[2]).__module__
 
 
 def _is_shipped(statement: Statement) -> bool:
@@ -160,6 +172,7 @@ def _apply(statement: Statement) -> None:
                 f"{where}: {statement.module} is for Dopamine's own agents. The page "
                 "docs/dopamine.md, in dopamine-like's source, maps its names to the ones here."
             )
+        user_code.look_in_working_folder()
         try:
             gin.parse_config(statement.format())
         except ImportError as error:

@@ -49,10 +49,11 @@ class Adapter:
         return state.attributes(self, "bundle")
 
     def policy(self, num_envs: int, rng: np.random.Generator) -> "_Players":
-        copies, saved = [self._new() for _ in range(num_envs)], self.bundle
-        for copy in copies:
-            _unbundle(copy, saved)
-        return _Players(copies, self._spec, rng, eval_mode=True)
+        return _Players([self.copy() for _ in range(num_envs)], self._spec, rng, eval_mode=True)
+
+    def copy(self) -> Any:
+        _unbundle(copy := self._new(), self.bundle)
+        return copy
 
     def trainer(self, num_envs: int) -> "_Trainer":
         if num_envs > 1:
@@ -73,7 +74,13 @@ class Adapter:
         }
         wanted = inspect.signature(self._create).parameters
         with _global_randomness(seeds.generator(self._seed, seeds.Stream.INITIAL_WEIGHTS)):
-            return self._create(**{name: x for name, x in offered.items() if name in wanted})
+            try:
+                return self._create(**{name: x for name, x in offered.items() if name in wanted})
+            except TypeError as error:
+                raise UserError(
+                    f"Cannot make the agent: {str(error).splitlines()[0]}. It is given only "
+                    f"{', '.join(offered)} and its Gin bindings."
+                ) from error
 
 
 @contextlib.contextmanager
@@ -148,11 +155,15 @@ class _Trainer(_Players):
         self._adapter = adapter
 
     def settle(self) -> None:
-        """Nothing runs in the background."""
+        self._adapter.copy()  # What could not be restored is refused before it is saved.
 
     def statistics(self) -> dict[str, float]:
         agent = self._agents[0]
-        return agent.statistics() if hasattr(agent, "statistics") else {}
+        logged = agent.statistics() if hasattr(agent, "statistics") else {}
+        for name, value in logged.items():
+            if np.shape(value) != () or np.asarray(value).dtype.kind not in "biuf":
+                raise UserError(f"The agent's statistic {name} is not a number: {value!r}.")
+        return {name: np.asarray(value).item() for name, value in logged.items()}
 
     def state(self) -> state.Tree:
         # An agent's own bundle is meant for between episodes, so on resume it begins a new one.

@@ -74,7 +74,11 @@ def from_text(
             f"{source}, line {error.lineno}: cannot read `{line}`. {_QUOTING}"
         ) from error
     except tokenize.TokenError as error:
-        raise UserError(f"{source}: a bracket or a quote is never closed.") from error
+        last = len(text.rstrip().splitlines())
+        raise UserError(
+            f"{source}, line {min(error.args[1][0], last)}: a bracket or a quote that opens there "
+            "or earlier is never closed."
+        ) from error
     for statement in statements:
         if isinstance(statement, config_parser.IncludeStatement):
             yield from from_file(find(statement.filename, beside), including)

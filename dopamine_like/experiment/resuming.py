@@ -30,11 +30,12 @@ def kept_bindings(folder: RunFolder) -> list[Statement]:
 
 def check_same_experiment(folder: RunFolder, config_text: str) -> None:
     saved, given = _saved_values(folder), gin_source.values(config.defaults(config_text))
-    # A parameter that is newer than the run has a default that keeps the run as it was.
-    newer = {key for key in given.keys() - saved.keys() if given[key] == config.default_of(key)}
+    # A parameter that is newer than the run, or was not read, counts as having its default.
+    either = saved | given
+    unbound = {key for key in saved.keys() ^ given.keys() if either[key] == config.default_of(key)}
     differences = [
         f"\n  {key}: was {saved.get(key, 'unset')}, now {given.get(key, 'unset')}"
-        for key in sorted((saved.keys() | given.keys()) - newer)
+        for key in sorted(either.keys() - unbound)
         if saved.get(key) != given.get(key) and not key.startswith(_MAY_CHANGE)
     ]
     if differences:
