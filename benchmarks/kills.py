@@ -1,11 +1,13 @@
 """Kills training at random moments, resumes it, and compares the end with an unbroken run's.
 
-Each process is forked from one that has only imported the library, which saves seconds a start.
+Each process is forked from one that has only imported the library, and they share XLA's compiled
+code. That saves most of the seconds that a start takes.
 """
 
 import argparse
 import collections
 import csv
+import functools
 import multiprocessing
 import os
 import random
@@ -14,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -40,7 +43,14 @@ _CLOCK = ("seconds", "unix_time", "steps_per_second", "iteration/", "metrics/", 
 _LONGEST_WAIT = 120  # Seconds.
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["dopamine_like.experiment.training"])
+_processes.set_forkserver_preload(
+    ["dopamine_like.experiment.training", EventAccumulator.__module__]
+)
+
+
+@functools.cache
+def _xla_cache() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory()
 
 
 def command(agent: str, folder: Path, iterations: int) -> list[str]:
@@ -57,7 +67,10 @@ def command(agent: str, folder: Path, iterations: int) -> list[str]:
 def start(arguments: list[str], log: Path) -> Any:
     log.write_text("")
     process = _processes.Process(target=_child, args=(arguments, log), daemon=True)
-    process.start()
+    with mock.patch.dict(
+        os.environ, TF_XLA_FLAGS=f"--tf_xla_persistent_cache_directory={_xla_cache().name}"
+    ):
+        process.start()  # The first one starts the server, which reads the flag.
     return process
 
 
