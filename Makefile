@@ -17,9 +17,9 @@ test: lint test-tf-agents
 test-tf-agents: .venv-tf-agents/installed
 	KERAS_BACKEND=tensorflow $(TF_AGENTS_PYTHON) -m pytest tests/tf_agents/test_*.py
 
-# These spend their time compiling, so XLA is told not to optimise.
-test-slow: .venv/installed-dev
-	XLA_FLAGS=--xla_backend_optimization_level=0 $(BIN)/pytest -n 2 -m slow
+test-slow: .venv-tf-agents/installed
+	$(BIN)/pytest -n 2 -m slow
+	KERAS_BACKEND=tensorflow $(TF_AGENTS_PYTHON) -m pytest -m slow tests/tf_agents/test_*.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

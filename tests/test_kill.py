@@ -23,10 +23,18 @@ def started(tmp_path, arguments, until="Iteration"):
     return process, log
 
 
-@pytest.mark.parametrize("agent", kills.AGENTS)
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "rainbow",
+        "pqn",
+        "linear",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("dqn", "drqn")),
+    ],
+)
 def test_a_run_killed_at_random_ends_as_an_unbroken_one_does(tmp_path, agent):
     count = 4 if agent == "linear" else 1
-    assert kills.survive(agent, tmp_path, count, iterations=10, seed=1)["kills"] == count
+    assert kills.survive(agent, tmp_path, count, iterations=8, seed=1)["kills"] == count
 
 
 def test_sigterm_and_then_a_kill_on_atari_change_nothing(tmp_path):

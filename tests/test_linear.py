@@ -1,5 +1,6 @@
 """Tabular and linear agents, against dynamic programming and Sutton and Barto's figures."""
 
+import convergence
 import gymnasium
 import numpy as np
 import pytest
@@ -181,3 +182,11 @@ def test_states_share_tiles_by_how_near_they_are(one, other):
 def test_what_cannot_work_is_refused(tmp_path, env, binding, message):
     with pytest.raises(UserError, match=message):
         train(tmp_path, "linear_sarsa", env, 10, f"LinearAgent.{binding}")
+
+
+def test_the_convergence_example_draws_its_picture_from_real_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(convergence, "ITERATIONS", 2)
+    monkeypatch.setattr("sys.argv", ["", str(tmp_path), "--steps=400", "--holders", "Linear"])
+    convergence.main()
+    assert (tmp_path / "convergence.png").read_bytes().startswith(b"\x89PNG")
+    assert len(list(tmp_path.glob("*/metrics.csv"))) == 8

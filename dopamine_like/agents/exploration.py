@@ -28,14 +28,13 @@ def identity_epsilon(decay_period: int, step: int, warmup_steps: int, epsilon: f
 
 def epsilon_greedy(q_values: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
     """Chooses actions [N] from values [N, A]. Ties are broken at random."""
+    explores, lots = rng.random(len(q_values)).tolist(), rng.random(q_values.shape).tolist()
     actions = []
     # In plain Python, since a few dozen numbers do not repay NumPy's cost for each call.
-    for values, (explore, pick) in zip(
-        q_values.tolist(), rng.random((len(q_values), 2)).tolist(), strict=True
-    ):
+    for values, explore, lot in zip(q_values.tolist(), explores, lots, strict=True):
         least = _LEAST_LEGAL if explore < epsilon else max(values)
         candidates = [action for action, value in enumerate(values) if value >= least]
-        actions.append(candidates[int(pick * len(candidates))])
+        actions.append(max(candidates, key=lot.__getitem__))
     return np.array(actions)
 
 
