@@ -15,7 +15,7 @@ class Means:
     def add(self, scalars: dict[str, Any], updates: int = 1) -> None:
         """Takes a number for each name, or an array with one for each update."""
         for name, values in scalars.items():
-            total = float(values.sum() if hasattr(values, "sum") else values)
+            total = values if type(values) is float else float(values.sum())
             if not math.isfinite(total):
                 raise TrainingError(
                     f"The loss or its gradient is no longer finite ({name} is {total}). "

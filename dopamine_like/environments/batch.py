@@ -57,6 +57,7 @@ class Environments:
         self.finished: list[Episode] = []
         self._scores = np.zeros(num_envs)
         self._lengths = np.zeros(num_envs, np.int64)
+        self._ones = np.ones_like(self._lengths)  # Adding an array is quicker than adding 1.
         self._seeds = np.zeros(num_envs, np.int64)
         self._action_logs: list[list[int]] = [[] for _ in range(num_envs)]
 
@@ -83,7 +84,7 @@ class Environments:
         for log, action in zip(self._action_logs, chosen, strict=True):
             log.append(action)
         self._scores += step.reward
-        self._lengths += 1
+        self._lengths += self._ones
         self.first[:] = step.ended
         self.finished = [
             Episode(index, float(self._scores[index]), int(self._lengths[index]))

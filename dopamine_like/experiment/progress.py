@@ -66,13 +66,12 @@ class TrainingProgress:
 
     def __init__(self, total_steps: int, steps_done: int) -> None:
         self._bar = Bar(total_steps, "step", steps_done)
+        self.advance = self._bar.advance
         self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT_EPISODES)
 
-    def advance(self, steps: int, scores: list[float]) -> None:
-        if scores:
-            self._recent.extend(scores)
-            self._bar.set_postfix_str(f"score {statistics.fmean(self._recent):.1f}", refresh=False)
-        self._bar.advance(steps)
+    def note_score(self, score: float) -> None:
+        self._recent.append(score)
+        self._bar.set_postfix_str(f"score {statistics.fmean(self._recent):.1f}", refresh=False)
 
     def report(self, row: Row) -> None:
         parts = [f"{row['steps']:,} steps", f"{row['steps_per_second']:,.0f} steps/s"]

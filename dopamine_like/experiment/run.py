@@ -173,7 +173,8 @@ class Run:
             for episode in batch.finished:
                 self._episodes.add("train", self._stepping.steps, self._seconds(), episode)
                 self._iteration.scores.append(episode.score)
-            display.advance(batch.num_envs, [episode.score for episode in batch.finished])
+                display.note_score(episode.score)
+            display.advance(batch.num_envs)
 
         started = time.perf_counter()
         self._stepping.advance(until_step, stop, record)

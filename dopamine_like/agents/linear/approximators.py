@@ -33,7 +33,7 @@ class Linear:
         self._weights.T[:] = initial
 
     def values(self, features: Active) -> np.ndarray:
-        return features.amounts.dot(self._weights[features.where])
+        return features.amounts.dot(self._weights.take(features.where, axis=0))
 
     def move(self, features: Active, column: int, target: float, step: float) -> float:
         weights = self._weights[:, column]

@@ -39,10 +39,10 @@ def axes_of(space: Any, bounds: Bounds | None) -> Axes:
 
 
 def point_of(observation: Any) -> Point:
-    if isinstance(observation, dict | tuple):
-        parts = observation.values() if isinstance(observation, dict) else observation
-        return tuple(x for part in parts for x in point_of(part))
-    return tuple(np.asarray(observation, float).ravel().tolist())
+    if not isinstance(observation, (dict, tuple)):
+        return tuple(np.asarray(observation).ravel().tolist())
+    parts = observation.values() if isinstance(observation, dict) else observation
+    return tuple(x for part in parts for x in point_of(part))
 
 
 def _ranges(space: Any) -> np.ndarray:

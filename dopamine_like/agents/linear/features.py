@@ -1,10 +1,11 @@
 """Features, computed from an observation's coordinates: a number for each of its dimensions."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gin
 import numpy as np
@@ -14,13 +15,14 @@ from dopamine_like.errors import UserError
 from dopamine_like.settings import Count, PositiveCount
 
 _MOST_FEATURES = 2**24
+_REMEMBERED_CELLS = 2**14
 _ROUNDING = 1e-9  # Keeps a point that is exactly on a tile's edge from falling just short of it.
 
 
 class Active(NamedTuple):
-    """The features that are not zero."""
+    """Some features, by index, with their values. The rest are zero."""
 
-    where: Any  # Indices, or a slice.
+    where: np.ndarray
     amounts: np.ndarray
 
 
@@ -55,7 +57,7 @@ class OneHot(Features):
         strides, one = _strides(counts), np.ones(1)
         return Encoding(
             size,
-            lambda point: Active([int(np.dot(point - axes.low, strides))], one),
+            lambda point: Active(np.array([np.dot(point - axes.low, strides)], np.intp), one),
         )
 
 
@@ -74,17 +76,25 @@ class TileCoding(Features):
     def encoding(self, axes: Axes) -> Encoding:
         counts = [self.tiles + (self.tilings > 1)] * len(axes.low)  # Shifted grids need one more.
         size = self._checked(self.tilings * math.prod(counts))
-        strides, scale = _strides(counts), self.tiles / axes.widths()
+        strides, scale = _strides(counts), self.tiles * self.tilings / axes.widths()
         starts, ones = np.arange(0, size, size // self.tilings), np.ones(self.tilings)
         # Axes shift at the rates 1, 3, 5, ..., since equal shifts generalise along the diagonal.
         rates = 2 * np.arange(len(counts)) + 1
-        offsets = np.outer(np.arange(self.tilings), rates) % self.tilings / self.tilings
-        offsets += _ROUNDING
-        highest = self.tiles - 2 * _ROUNDING
+        offsets = np.outer(np.arange(self.tilings), rates) % self.tilings
+        last_cell, lows_and_scales = (
+            self.tiles * self.tilings - 1,
+            list(zip(axes.low.tolist(), scale.tolist(), strict=True)),
+        )
+
+        @functools.lru_cache(_REMEMBERED_CELLS)
+        def in_cell(*cell: int) -> Active:
+            """All the grids' lines together cut the space into cells, each with its own tiles."""
+            places = (np.clip(cell, 0, last_cell) + offsets) // self.tilings
+            return Active(places.dot(strides) + starts, ones)
 
         def encode(point: Point) -> Active:
-            place = np.minimum(np.maximum((point - axes.low) * scale, 0), highest)
-            return Active((place + offsets).astype(np.intp).dot(strides) + starts, ones)
+            pairs = zip(point, lows_and_scales, strict=True)
+            return in_cell(*[int((x - low) * scale + _ROUNDING) for x, (low, scale) in pairs])
 
         return Encoding(size, encode, 1 / self.tilings)
 
@@ -110,9 +120,10 @@ class _Basis(Features):
         dimensions, widths = len(axes.low), axes.widths()
         size = self._checked((self.order + 1) ** dimensions)
         degrees = np.array(list(itertools.product(range(self.order + 1), repeat=dimensions)))
+        every = np.arange(size)
         before = axes.low - axes.is_discrete  # State s of n, counted from 1, is at s / n.
         return Encoding(
-            size, lambda point: Active(slice(None), self._terms((point - before) / widths, degrees))
+            size, lambda point: Active(every, self._terms((point - before) / widths, degrees))
         )
 
     def _terms(self, x: np.ndarray, degrees: np.ndarray) -> np.ndarray:
@@ -142,7 +153,8 @@ class Raw(Features):
     """The coordinates themselves."""
 
     def encoding(self, axes: Axes) -> Encoding:
-        return Encoding(len(axes.low), lambda point: Active(slice(None), np.array(point)))
+        every = np.arange(len(axes.low))
+        return Encoding(len(every), lambda point: Active(every, np.array(point)))
 
 
 @gin.configurable
@@ -156,10 +168,8 @@ class Listed(Features):
         table = OneHot().encoding(axes)
         if len(self.rows) != table.size or len(set(map(len, self.rows))) != 1:
             raise UserError(f"Listed.rows needs {table.size} rows, all of one length.")
-        rows = np.array(self.rows)
-        return Encoding(
-            rows.shape[1], lambda point: Active(slice(None), rows[table.encode(point).where[0]])
-        )
+        rows = [Active(np.arange(len(row)), np.array(row)) for row in self.rows]
+        return Encoding(len(self.rows[0]), lambda point: rows[table.encode(point).where[0]])
 
 
 def _strides(counts: list[int]) -> np.ndarray:
