@@ -43,6 +43,7 @@ WORKS = {
     "cartpole": Work(("nature_dqn", "for_classic"), _SB3, 8_192, 2, env="CartPole-v1"),
     "minatar": Work(("nature_dqn", "for_minatar"), _SB3, 3_200, 1, env="MinAtar/Breakout-v0"),
     "a3c": Work(("a3c",), _SB3, 6_400, update_period=5, warmup=0, num_envs=16),
+    "a3c_two": Work(("a3c",), _SB3, 4_000, update_period=5, warmup=0, num_envs=2),
     "evaluation": Work(("nature_dqn",), _ALL, 6_000, None, warmup=0, num_envs=10),
 }
 

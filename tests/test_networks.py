@@ -156,3 +156,14 @@ def test_auto_precision_is_bfloat16_only_for_pixels_on_native_hardware(
 def test_other_baselines_than_the_mean_are_refused_for_distributions():
     with pytest.raises(UserError, match="dueling_baseline"):
         network("QNetwork.dueling_baseline = 'max'", spec=VECTOR, preset="rainbow")
+
+
+@pytest.mark.parametrize("convolutions", [((5, 3, 1),), ((5, 4, 2), (3, 2, 1)), ((2, 3, 3),)])
+def test_small_convolutions_as_products_equal_keras_own(convolutions):
+    spec = Spec((11, 10, 2), "float32", 2)
+    with configured("QNetwork.torso = @conv_torso", f"conv_torso.convolutions = {convolutions}"):
+        built = DQNAgent(spec, 0, stack_size=1).online
+    stacks = np.random.default_rng(0).normal(size=(3, 1, *spec.shape)).astype(np.float32)
+    assert not built.is_convolutional
+    expected = np.array(built.parts.torso([stacks[:, 0]]))
+    assert np.array(built.features(stacks)) == pytest.approx(expected, abs=1e-5)

@@ -44,7 +44,7 @@ rmsprop = {
     "optimizer_class": torch.optim.RMSprop,
     "optimizer_kwargs": {"alpha": workload.DECAY, "centered": True, "eps": 0.01 / 32},
 }
-if name == "a3c":
+if name.startswith("a3c"):
     small = network([(4, 16, 8, 4), (16, 32, 4, 2)], 2592, 256, last=False)
     model = A2C("CnnPolicy", games, n_steps=5, ent_coef=0.01, policy_kwargs=small)
 else:
@@ -72,7 +72,7 @@ else:
 def train(steps: int) -> int:
     model.learn(steps, reset_num_timesteps=False)
     # A2C takes one step for all environments' rollouts, where A3C takes one for each.
-    return model._n_updates * (work.num_envs if name == "a3c" else 1)
+    return model._n_updates * (work.num_envs if name.startswith("a3c") else 1)
 
 
 def play(steps: int) -> int:

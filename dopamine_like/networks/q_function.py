@@ -9,7 +9,7 @@ from keras import ops
 
 from dopamine_like import backend
 from dopamine_like.interfaces import Spec
-from dopamine_like.networks import inputs, noisy
+from dopamine_like.networks import inputs, noisy, patches
 from dopamine_like.networks.q_network import Parts
 
 # The random inputs of one pass through the head: "noise" and "quantiles", as far as it takes any.
@@ -25,7 +25,9 @@ class QFunction:
         self.weights = [weight for layer in layers for weight in layer.weights]
         self.variables = [variable for layer in layers for variable in layer.variables]
         self.trainable_variables = [v for layer in layers for v in layer.trainable_variables]
-        self.is_convolutional = any(len(weight.shape) > 2 for weight in self.weights)
+        has_kernels = any(len(weight.shape) > 2 for weight in self.weights)
+        products = patches.as_products(parts.torso) if has_kernels else None
+        self._torso, self.is_convolutional = products or parts.torso, has_kernels and not products
         self.is_noisy = bool(parts.noise_sizes)
         self.memory_shape = (2, parts.core.units if parts.core else 0)
         self.is_recurrent = parts.core is not None
@@ -33,7 +35,7 @@ class QFunction:
 
     def features(self, stacks: Any, training: bool = False) -> Any:
         """Maps [M, S, ...] to [M, F] through the torso alone."""
-        torso = functools.partial(self.parts.torso, training=training)
+        torso = functools.partial(self._torso, training=training)
         if self.is_convolutional and stacks.shape[0] == 1:
             # For one image, oneDNN on AVX2 falls back to a convolution that is 200 times slower.
             torso = backend.fuse(torso)
