@@ -58,6 +58,7 @@ gin.parse_config(
     f"""
     ReplayBuffer.max_capacity = {workload.CAPACITY}
     ReplayBuffer.batch_size = {workload.BATCH_SIZE}
+    PrioritizedSamplingDistribution.max_capacity = {workload.CAPACITY}
     ReplayBuffer.compress = False
     JaxDQNAgent.gamma = {workload.GAMMA}
     JaxDQNAgent.min_replay_history = {work.warmup}
@@ -69,7 +70,6 @@ gin.parse_config(
 game = atari_lib.create_atari_environment(workload.ale_name(work.env), sticky_actions=False)
 if name == "rainbow":
     gin.parse_config("JaxDQNAgent.update_horizon = 3")
-    gin.parse_config(f"PrioritizedSamplingDistribution.max_capacity = {workload.CAPACITY}")
     agent = full_rainbow_agent.JaxFullRainbowAgent(game.action_space.n, network=TwoStreams)
 elif name in DISTRIBUTIONAL:
     kind, settings = DISTRIBUTIONAL[name]
