@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TF_AGENTS_PYTHON := .venv-tf-agents/bin/python
 SITE := -c 'import site; print(site.getsitepackages()[0])'
-ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective agent)
+ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective agent pqn)
 
 .PHONY: demo test test-tf-agents test-slow lint benchmark
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import dopamine_like
 from dopamine_like import catalogue, seeds
@@ -36,6 +37,13 @@ TINY = [
 
 def train_tiny(folder, *bindings, env="CartPole-v1", gin_files=CLASSIC, seed=None):
     return dopamine_like.train(folder, env, seed, gin_files, [*TINY, *bindings])
+
+
+def slow(*cases):
+    """Leaves these cases of a test to `make test-slow`."""
+    return [
+        pytest.param(*(c if isinstance(c, tuple) else [c]), marks=pytest.mark.slow) for c in cases
+    ]
 
 
 def named(kind):

@@ -186,6 +186,7 @@ def test_a_replay_on_the_host_gives_the_same_learning(tmp_path, sampler):
         np.testing.assert_allclose(on_host, beside, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_network_with_random_layers_resumes_exactly(tmp_path):
     bindings = ["QNetwork.torso = @dropout_torso", "Runner.num_envs = 2"]
     tiny = ["Runner.training_steps = 1100", "Runner.evaluation_steps = 0", *bindings]

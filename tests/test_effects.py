@@ -2,6 +2,7 @@
 
 import effects
 import pytest
+from helpers import slow
 
 
 def test_double_overestimates_less():
@@ -18,13 +19,13 @@ def test_priorities_need_far_fewer_updates_on_the_blind_cliffwalk():
     assert max(prioritized) < uniform / 2
 
 
-@pytest.mark.parametrize("preset", effects.EFFECTS[effects.distance_from_two_peaks])
+@pytest.mark.parametrize("preset", ["c51", *slow("qr_dqn", "iqn")])
 def test_a_two_peaked_return_is_recovered(preset):
     assert effects.distance_from_two_peaks(preset, 0) < 1.2
 
 
 @pytest.mark.parametrize(
-    ("agent", "score"), [("dqn", 0.5), ("drqn_random", 1), ("drqn_sequential", 1)]
+    ("agent", "score"), [("dqn", 0.5), ("drqn_random", 1), *slow(("drqn_sequential", 1))]
 )
 def test_only_a_recurrent_agent_remembers_the_sign(agent, score):
     assert effects.corridor_score(agent, 0) == pytest.approx(score, abs=0.1)

@@ -229,7 +229,7 @@ def test_an_environment_that_does_not_repeat_itself_starts_a_new_episode():
 
 class NanPixels(toy_envs.Quadrants):
     def observe(self):
-        return np.full((36, 36), np.nan if self.time else 0)
+        return super().observe() * (np.nan if self.time else 1.0)
 
 
 def test_pixels_that_are_not_numbers_stop_the_run():

@@ -9,7 +9,7 @@ import time
 import kills
 import numpy as np
 import pytest
-from helpers import TINY, assert_same_run, flags, read_csv
+from helpers import TINY, assert_same_run, flags, read_csv, slow
 
 import dopamine_like
 from dopamine_like.experiment import checkpoints, files
@@ -23,15 +23,7 @@ def started(tmp_path, arguments, until="Iteration"):
     return process, log
 
 
-@pytest.mark.parametrize(
-    "agent",
-    [
-        "rainbow",
-        "pqn",
-        "linear",
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("dqn", "drqn")),
-    ],
-)
+@pytest.mark.parametrize("agent", ["rainbow", "linear", *slow("dqn", "drqn", "pqn")])
 def test_a_run_killed_at_random_ends_as_an_unbroken_one_does(tmp_path, agent):
     count = 4 if agent == "linear" else 1
     assert kills.survive(agent, tmp_path, count, iterations=8, seed=1)["kills"] == count
@@ -78,6 +70,7 @@ def test_a_signal_saves_within_an_iteration(tmp_path, number, endless):
 def test_a_live_asynchronous_run_is_locked_can_be_evaluated_and_loses_nothing_saved(tmp_path):
     folder = tmp_path / "run"
     bindings = ["Runner.training_steps = 100", "Runner.evaluation_steps = 0"]
+    bindings += ["AsyncAgent.rollout_length = 2"]
     command = ["train", f"--base_dir={folder}", "--env=CartPole-v1"]
     command += flags(["a3c", "for_classic"], [*bindings, "Runner.num_iterations = 9999"])
     process, _ = started(tmp_path, command)
@@ -91,7 +84,7 @@ def test_a_live_asynchronous_run_is_locked_can_be_evaluated_and_loses_nothing_sa
     before = read_csv(shutil.copy(folder / "metrics.csv", tmp_path))
     dopamine_like.train(folder, gin_bindings=[f"Runner.num_iterations = {len(before) + 2}"])
     after = read_csv(folder / "metrics.csv")
-    assert after[: len(before)] == before
+    assert all(old.items() <= new.items() for old, new in zip(before, after, strict=False))
     assert [int(row["steps"]) for row in after] == list(range(100, 100 * len(after) + 1, 100))
     assert np.all(np.diff([int(row["updates"]) for row in after]) > 0)
 

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import TINY, assert_same_run, configured, named, presets_of, weights
+from helpers import TINY, assert_same_run, configured, named, presets_of, slow, weights
 
 import dopamine_like
 from dopamine_like.agents import DQNAgent
@@ -86,10 +86,12 @@ def test_every_combination_trains(train, chosen):
     ("gin_files", "bindings"),
     [
         (["nature_dqn", *SWITCHES], ["Recurrence.burn_in = 2", "Runner.training_flicker = 0.5"]),
-        (["drqn"], ["Recurrence.sequential = True"]),
-        (
-            ["iqn"],
-            ["DQNAgent.prioritization = @RankBased()", "DQNAgent.munchausen = @Munchausen()"],
+        *slow(
+            (["drqn"], ["Recurrence.sequential = True"]),
+            (
+                ["iqn"],
+                ["DQNAgent.prioritization = @RankBased()", "DQNAgent.munchausen = @Munchausen()"],
+            ),
         ),
     ],
 )
@@ -106,6 +108,7 @@ def test_every_kind_of_layer_trains_in_bfloat16(train, gin_files):
     assert "Compute.precision = 'bfloat16'" in (folder / "config.gin").read_text()
 
 
+@pytest.mark.slow
 def test_rainbow_resumes_exactly_on_minatar(train):
     check_resumes_and_evaluates(train, ["rainbow", "for_minatar"], env="MinAtar/Breakout-v0")
 
