@@ -28,14 +28,21 @@ def identity_epsilon(decay_period: int, step: int, warmup_steps: int, epsilon: f
 
 def epsilon_greedy(q_values: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
     """Chooses actions [N] from values [N, A]. Ties are broken at random."""
-    explores, lots = rng.random(len(q_values)).tolist(), rng.random(q_values.shape).tolist()
-    actions = []
-    # In plain Python, since a few dozen numbers do not repay NumPy's cost for each call.
-    for values, explore, lot in zip(q_values.tolist(), explores, lots, strict=True):
-        least = _LEAST_LEGAL if explore < epsilon else max(values)
-        candidates = [action for action, value in enumerate(values) if value >= least]
-        actions.append(max(candidates, key=lot.__getitem__))
-    return np.array(actions)
+    explores = (rng.random(len(q_values)) < epsilon).tolist()
+    return np.array(
+        list(map(pick, q_values.tolist(), explores, rng.random(q_values.shape).tolist()))
+    )
+
+
+def pick(values: list[float], explores: bool, lots: list[float]) -> int:
+    """Of the legal actions if it explores, or else of the best, the one with the highest lot.
+
+    It is plain Python, since so few numbers do not repay NumPy's cost for each call.
+    """
+    least = _LEAST_LEGAL if explores else max(values)
+    if values.count(least) == 1 and not explores:
+        return values.index(least)
+    return max((a for a, value in enumerate(values) if value >= least), key=lots.__getitem__)
 
 
 def sample(log_probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:

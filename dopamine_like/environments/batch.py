@@ -78,19 +78,21 @@ class Environments:
                 f"got {actions}."
             )
         self._unobscured[:], step = self._simulator.step(actions)
-        self.observation[:] = self._flickered(self._unobscured)
+        self.observation[:] = self._unobscured
         if self._flicker:
+            self.observation[:] = self._flickered(self._unobscured)
             step = step._replace(final_observation=self._flickered(step.final_observation))
         for log, action in zip(self._action_logs, chosen, strict=True):
             log.append(action)
         self._scores += step.reward
         self._lengths += self._ones
         self.first[:] = step.ended
-        self.finished = [
-            Episode(index, float(self._scores[index]), int(self._lengths[index]))
-            for index in step.ended.nonzero()[0].tolist()
-        ]
-        if self.finished:
+        self.finished = []
+        if True in step.ended.tolist():
+            self.finished = [
+                Episode(index, float(self._scores[index]), int(self._lengths[index]))
+                for index in np.flatnonzero(step.ended).tolist()
+            ]
             self._scores[step.ended] = self._lengths[step.ended] = 0
             self._reseed(step.ended & (self._log_lengths() >= self._simulator.steps_between_seeds))
         return step

@@ -156,7 +156,7 @@ class GymSimulator:
             self._steps_in_episode[index] += 1
             out_of_time = truncated or self._steps_in_episode[index] >= self._max_steps
             step.reward[index] = reward
-            if not math.isfinite(step.reward[index]):
+            if not math.isfinite(step.reward.item(index)):
                 raise TrainingError(f"The environment gave a reward that is not finite: {reward}.")
             step.discount[index] = not terminated
             step.ended[index] = terminated or out_of_time

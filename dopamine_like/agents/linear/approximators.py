@@ -39,7 +39,8 @@ class Linear:
         weights = self._weights[:, column]
         active = weights[features.where]
         value = float(features.amounts.dot(active))
-        weights[features.where] = active + step * (target - value) * features.amounts
+        active += features.amounts * (step * (target - value))
+        weights[features.where] = active
         return value
 
     def weights(self) -> state.Tree:

@@ -80,15 +80,16 @@ class Player:
         observation = self._spec.decode(frame)
         return Seen(observation, point_of(observation), self._spec.illegal(frame))
 
-    def values(self, seen: Seen) -> np.ndarray:
+    def values(self, seen: Seen) -> list[float]:
         values = self._values.values(self.features(seen.point))
-        is_by_action = len(values) == self._spec.num_actions
-        return exploration.without_illegal(values, seen.illegal if is_by_action else None)
+        if seen.illegal is not None and len(values) == self._spec.num_actions:
+            values = exploration.without_illegal(values, seen.illegal)
+        return values.tolist()
 
-    def choose(self, seen: Seen, values: np.ndarray | None = None) -> int:
+    def choose(self, seen: Seen, values: list[float] | None = None) -> int:
         """`values` spares working them out again."""
         if self.given:
             ends = self.given.chances(seen.observation, seen.illegal).cumsum()
             return int(ends.searchsorted(self.rng.random() * ends[-1], side="right"))
-        values = self.values(seen) if values is None else values
-        return int(exploration.epsilon_greedy(values[None], self.epsilon or 0.0, self.rng)[0])
+        chance, *lots = self.rng.random(1 + self._spec.num_actions).tolist()
+        return exploration.pick(values or self.values(seen), chance < (self.epsilon or 0), lots)

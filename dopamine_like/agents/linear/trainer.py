@@ -67,9 +67,9 @@ class LinearTrainer:
 
     def observe(self, step: Step) -> None:
         for index, waiting in enumerate(self._waiting):
-            discount = float(step.discount[index])
-            waiting[-1] += float(step.reward[index]), self._rule.gamma * discount
-            if step.ended[index]:
+            discount = step.discount.item(index)
+            waiting[-1] += step.reward.item(index), self._rule.gamma * discount
+            if step.ended.item(index):
                 seen = self._player.see(step.final_observation[index])
                 self._learn(waiting, self._bootstrap(seen)[0] if discount else 0.0, len(waiting))
                 self._episodes += 1
@@ -97,9 +97,9 @@ class LinearTrainer:
         """Returns the state's value, and the action if one had to be chosen to know it."""
         values = self._player.values(seen)
         if not self._rule.follows_action:
-            return max(values.tolist()), None
+            return max(values), None
         action = self._player.choose(seen, values)
-        return float(values[action]), action
+        return values[action], action
 
     def _importance(self, seen: Seen, action: int) -> float:
         predicted, played = self._rule.predicted, self._player.given
