@@ -224,3 +224,17 @@ def test_a_run_with_both_checkpoints_damaged_names_them_and_does_not_restart(hal
         file.write_bytes(file.read_bytes()[:999])
     with pytest.raises(UserError, match=r"No checkpoint.*state-000001.*state-000000"):
         train_tiny(half, FOUR)
+
+
+def test_a_save_after_going_back_does_not_reuse_the_damaged_checkpoints_number(tmp_path):
+    checkpointer = Checkpointer(tmp_path, {"weights": np.ones(1)})
+    checkpointer.save()
+    checkpointer.save()
+    (tmp_path / "state-000001.npz").write_bytes(b"PK")
+    checkpointer = Checkpointer(tmp_path, {"weights": np.ones(1)})
+    checkpointer.restore(warn=print)
+    checkpointer.save()
+    assert sorted(file.stem for file in tmp_path.glob("state-*")) == [
+        "state-000000",
+        "state-000002",
+    ]

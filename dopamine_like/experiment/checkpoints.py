@@ -89,7 +89,7 @@ class Checkpointer:
 
     def _newest(self, restore: Callable[[Path], None], warn: Callable[[str], None]) -> bool:
         damage: list[files.DamagedFileError] = []
-        for file in saved_checkpoints(self._folder):
+        for file in (saved := saved_checkpoints(self._folder)):
             try:
                 restore(file)
             except files.DamagedFileError as error:
@@ -97,7 +97,8 @@ class Checkpointer:
                 continue
             if damage:
                 warn(f"{_named(damage)} Going back to {file.name}.")
-            self._number = int(file.stem.removeprefix("state-")) + 1
+            # A damaged checkpoint's number is not used again, or it could gain another's chunks.
+            self._number = int(saved[0].stem.removeprefix("state-")) + 1
             return True
         if any(isinstance(error, _DamagedReplayError) for error in damage):
             raise UserError(
