@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 TF_AGENTS_PYTHON := .venv-tf-agents/bin/python
 SITE := -c 'import site; print(site.getsitepackages()[0])'
-ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective agent pqn)
+ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective pqn) \
+	tests/test_agent.py::test_it_learns_the_true_values_of_a_chain
 
 .PHONY: demo test test-tf-agents test-slow lint benchmark
 
@@ -10,7 +11,8 @@ demo: .venv/installed
 	$(BIN)/dopamine-like train --base_dir=runs/quick_pong --gin_files=quick_pong
 	$(BIN)/dopamine-like evaluate --base_dir=runs/quick_pong
 
-test: lint test-tf-agents
+test: .venv/installed-dev
+	$(MAKE) -j 2 lint test-tf-agents
 	KERAS_BACKEND=tensorflow $(BIN)/pytest -n 2
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 $(ON_BOTH_BACKENDS)
 
@@ -19,6 +21,7 @@ test-tf-agents: .venv-tf-agents/installed
 
 test-slow: .venv-tf-agents/installed
 	$(BIN)/pytest -n 2 -m slow
+	KERAS_BACKEND=jax $(BIN)/pytest -n 2 -m "" tests/test_agent.py
 	KERAS_BACKEND=tensorflow $(TF_AGENTS_PYTHON) -m pytest -m slow tests/tf_agents/test_*.py
 
 lint: .venv/installed-dev

@@ -5,6 +5,7 @@ import pytest
 from helpers import slow
 
 
+@pytest.mark.slow
 def test_double_overestimates_less():
     plain = effects.overestimation("nature_dqn", 0)
     assert plain > 1
@@ -25,7 +26,7 @@ def test_a_two_peaked_return_is_recovered(preset):
 
 
 @pytest.mark.parametrize(
-    ("agent", "score"), [("dqn", 0.5), ("drqn_random", 1), *slow(("drqn_sequential", 1))]
+    ("agent", "score"), [("drqn_random", 1), *slow(("dqn", 0.5), ("drqn_sequential", 1))]
 )
 def test_only_a_recurrent_agent_remembers_the_sign(agent, score):
     assert effects.corridor_score(agent, 0) == pytest.approx(score, abs=0.1)
