@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import shutil
 import signal
 import time
@@ -105,3 +106,16 @@ def test_sigterm_saves_every_step_that_was_played(tmp_path, preset, counter):
     step = re.search(r"saved at step ([\d,]+)\. The same command", log.read_text())[1]
     saved = files.read_arrays(checkpoints.saved_checkpoints(folder / "checkpoints")[0])
     assert int(saved[counter]) == int(saved["steps"]) == int(step.replace(",", "")) > 0
+
+
+def test_a_live_run_that_can_write_no_more_says_so_and_resumes_exactly(tmp_path):
+    folder = tmp_path / "full"
+    process, log = started(tmp_path, kills.command("linear", folder, 9999))
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))  # Under one checkpoint.
+    process.join(60)
+    assert process.exitcode == 1
+    assert "Error: Cannot write" in log.read_text()
+    iterations = len(read_csv(folder / "metrics.csv")) + 2
+    np.testing.assert_equal(
+        *(kills.run_whole("linear", run, iterations) for run in (folder, tmp_path / "whole"))
+    )
