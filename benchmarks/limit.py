@@ -23,7 +23,7 @@ _OUTPUTS_PER_ACTION: dict[tuple[str, ...], int] = {
 }
 
 
-def _multiply_adds_per_step(name: str, work: Work, actions: int) -> float | None:
+def _multiply_adds_per_step(name: str, work: Work, actions: int) -> float:
     """Learning from a state takes three passes, but for the first layer's input gradient."""
     first = _FIRST_CONVOLUTION // (4 if name == "drqn" else 1)
     torso = first + _LATER_CONVOLUTIONS
@@ -45,10 +45,9 @@ def _multiply_adds_per_step(name: str, work: Work, actions: int) -> float | None
     elif name == "rainbow":
         streams = head(51) + head(51 * actions)
         acting, update = torso + streams, learning(streams, forward_passes=2)
-    elif outputs := _OUTPUTS_PER_ACTION.get(work.gin_files):
-        acting, update = torso + head(outputs * actions), learning(head(outputs * actions))
     else:
-        return None
+        plain = head(_OUTPUTS_PER_ACTION[work.gin_files] * actions)
+        acting, update = torso + plain, learning(plain)
     return acting + (work.batch_size * update / work.update_period if work.update_period else 0)
 
 
@@ -60,12 +59,12 @@ def flops() -> float:
 
 def steps_per_second(name: str, work: Work, flops: float) -> float | None:
     """Returns None for work whose network it does not know."""
-    if _multiply_adds_per_step(name, work, 0) is None:
+    if name not in ("iqn", "drqn", "rainbow") and work.gin_files not in _OUTPUTS_PER_ACTION:
         return None
     games, steps = 16, 20
     with contextlib.closing(ale_py.AtariVectorEnv(work.env, games, stack_num=1)) as emulators:
         emulators.reset(seed=0)
         step = functools.partial(emulators.step, np.zeros(games, int))
         emulation = min(timeit.repeat(step, number=steps, repeat=8)) / (games * steps)
-        products = _multiply_adds_per_step(name, work, len(emulators.ale.get_action_set())) or 0
+        products = _multiply_adds_per_step(name, work, len(emulators.ale.get_action_set()))
     return 1 / (2 * products / flops + emulation)

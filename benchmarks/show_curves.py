@@ -29,7 +29,8 @@ class Curve(NamedTuple):
 
     def final_return(self) -> float:
         """The mean over the last million frames on Atari, or 100,000 steps; at most half a run."""
-        window = 100_000 if self.facts["environment"].startswith("MinAtar") else 250_000
+        is_minatar = self.facts["environment"].startswith("MinAtar")
+        window = published.MINATAR_WINDOW if is_minatar else published.STEPS_PER_MILLION_FRAMES
         steps = self.rows["steps"]
         is_late = steps > steps[-1] - min(window, steps[-1] / 2)
         rows = self.rows[is_late & (self.rows["train_episodes"] > 0)]

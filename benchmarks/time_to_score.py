@@ -19,7 +19,7 @@ NOT_FOR_TESTS = shutil.ignore_patterns("replay", "state-*", "tensorboard", "*.pa
 
 
 def train(folder: Path, seed: int, flags: list[str], copies: Path | None) -> dict[Path, float]:
-    """Returns the seconds from process start to the run's end, and to each iteration's copy."""
+    """Returns the seconds from process start to each iteration's copy, or else to the run's end."""
     seconds: dict[Path, float] = {}
     started, seen = time.perf_counter(), ""
     process = subprocess.Popen(
@@ -36,7 +36,7 @@ def train(folder: Path, seed: int, flags: list[str], copies: Path | None) -> dic
             shutil.copytree(folder, copy, ignore=NOT_FOR_TESTS)
     if process.wait():
         raise SystemExit(f"Seed {seed} failed.")
-    return seconds | {folder: time.perf_counter() - started}
+    return seconds or {folder: time.perf_counter() - started}
 
 
 def evaluate(folder: Path, episodes: int) -> float:
@@ -55,8 +55,6 @@ def main() -> None:
         for seed in given.seeds:
             copies = None if given.target is None else Path(scratch)
             times = train(Path(given.keep or scratch, str(seed)), seed, train_flags, copies)
-            if len(times) > 1:
-                times.popitem()  # The run itself, of which there is a copy.
             for folder, seconds in reversed(times.items()):
                 mean = evaluate(folder, given.episodes)
                 print(f"Seed {seed}: evaluation mean {mean:.1f} after {seconds:.0f} s", flush=True)

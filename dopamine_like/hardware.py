@@ -51,11 +51,12 @@ def available_memory() -> int:
     return min([psutil.virtual_memory().available, *in_container])
 
 
-def check_room(needed: int, what: str, mend: str) -> None:
+def check_room(needed: int, what: str, mend: str, on: Accelerator | None = None) -> None:
     """Refuses something that would not fit in memory. Call this before allocating it."""
-    if needed > (free := available_memory()):
+    free, place = (on.memory_bytes, f" on {on.name}") if on else (available_memory(), "")
+    if needed > free:
         raise UserError(
-            f"{what} needs {needed / 1e9:.2f} GB, and {free / 1e9:.2f} GB is free. {mend}"
+            f"{what} needs {needed / 1e9:.2f} GB{place}, and {free / 1e9:.2f} GB is free. {mend}"
         )
 
 

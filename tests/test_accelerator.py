@@ -22,6 +22,8 @@ from helpers import (
 import dopamine_like
 from dopamine_like import backend, hardware
 from dopamine_like.agents.frame_stacks import FrameStacks, compile_push
+from dopamine_like.agents.pqn import PQNAgent
+from dopamine_like.errors import UserError
 from dopamine_like.experiment.runner import Runner
 from dopamine_like.interfaces import Spec
 from dopamine_like.replay import placement
@@ -98,6 +100,13 @@ def test_xla_pushes_frames_of_any_type_and_blanks_a_new_episodes_past(monkeypatc
 def test_the_replay_is_on_the_card_while_it_leaves_a_fifth_free(monkeypatch, gigabytes, on_host):
     monkeypatch.setattr(backend, "accelerator", lambda: CARD)
     assert placement.on_host(int(gigabytes * 1e9), 1, requested=None) is on_host
+
+
+def test_a_rollout_too_large_for_the_card_is_refused(monkeypatch):
+    agent = PQNAgent(Spec((1000,), "float32", 2), seed=0, stack_size=1, rollout_length=25)
+    monkeypatch.setattr(backend, "accelerator", lambda: CARD._replace(memory_bytes=10**7))
+    with pytest.raises(UserError, match=r"needs 0\.02 GB on A card, and 0\.01 GB is free"):
+        agent.trainer(96)  # Two copies of 2,400 states, of 4,000 bytes each.
 
 
 @pytest.mark.parametrize("sampler", ["None", "@Proportional()"])

@@ -181,6 +181,28 @@ def test_experiments_are_named_by_their_configs_and_differences(tmp_path):
     ]
 
 
+def test_the_replays_place_and_a_runs_length_split_no_experiment(tmp_path):
+    apart = {"ReplayMemory.on_host": True, "Runner.num_iterations": 7}
+    one = fake(tmp_path / "0", bindings={"ReplayMemory.on_host": False})
+    assert labels(one, fake(tmp_path / "1", bindings=apart)) == ["nature_dqn"] * 2
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        ({"test": {"epsilon": 0.5}}, "30 episodes, best weights, epsilon 0.5"),
+        ({"bindings": {"Evaluation.published": "c51"}}, "c51"),
+    ],
+)
+def test_runs_tested_differently_are_aggregated_apart(tmp_path, report, other, expected):
+    for game in ("pong", "alien"):
+        fake(tmp_path / game / "0", game, final=1)
+        fake(tmp_path / game / "1", game, final=2, **other)
+    own = [name for name, runs in report("aggregates", "experiment", "runs") if runs]
+    assert len(own) == 2
+    assert f"nature_dqn ({expected})" in own
+
+
 def test_a_newer_binding_splits_no_experiment_unless_there_is_doubt(tmp_path):
     old, one, two, same_seed = (
         fake(tmp_path / name, bindings={"DQNAgent.new": value} if value else {})

@@ -21,10 +21,11 @@ from dopamine_like.experiment.run_folder import RunFolder
 
 # Stands in for `train` and `evaluate` in a worker, which then starts in a fraction of the time.
 PRETENCE = """
-import os, pathlib, signal, sys, time
+import os, pathlib, signal, subprocess, sys, time
 
 def train(folder, *_):
     heard = []
+    environment = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: heard.append(number))
     from dopamine_like.experiment.run_folder import RunFolder
@@ -181,11 +182,18 @@ def test_a_stop_reaches_each_run_once(sweep, pretence, tmp_path, number):
     assert [file.read_text() for file in tmp_path.rglob("heard")] == ["[15]"] * 2
 
 
+def test_a_started_run_and_its_environments_may_use_every_core(sweep, pretence, tmp_path):
+    (tmp_path / "hold").touch()
+    workers = held_workers(tmp_path, 2, sweep(*TWO_RUNS))
+    everyone = [*workers, *(child for worker in workers for child in worker.children())]
+    assert len(everyone) == 4
+    wait_until(lambda: all(set(p.cpu_affinity()) == os.sched_getaffinity(0) for p in everyone))
+
+
 def test_no_run_outlives_a_killed_sweep(sweep, pretence, tmp_path):
     (tmp_path / "hold").touch()
     process = sweep(*TWO_RUNS)
     workers = held_workers(tmp_path, 2, process)
-    wait_until(lambda: all(set(w.cpu_affinity()) == os.sched_getaffinity(0) for w in workers))
     process.kill()
     wait_until(lambda: all(map(has_ended, workers)))
     with RunFolder(tmp_path / "runs/CartPole-v1/seed=0").locked():

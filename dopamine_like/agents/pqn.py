@@ -22,7 +22,8 @@ from dopamine_like.losses.rollouts import lambda_returns
 from dopamine_like.networks.q_network import QNetwork
 from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
 
-_COPIES_OF_ROLLOUT = 3  # Its steps, the array that joins them, and a checkpoint's.
+# A rollout is held as its steps, as the array that joins them and, on the host, for a checkpoint.
+_COPIES_ON_CARD, _COPIES_ON_HOST = 2, 3
 
 
 @gin.configurable(denylist=["spec", "seed"])
@@ -65,12 +66,12 @@ class PQNAgent(NetworkAgent):
                 f"PQNAgent.minibatches = {self.minibatches} must divide the {steps} steps of a "
                 "rollout, which is Runner.num_envs times PQNAgent.rollout_length."
             )
-        frame = np.empty(self.spec.shape, self.spec.dtype)
-        hardware.check_room(
-            _COPIES_OF_ROLLOUT * steps * self.stack_size * frame.nbytes,
-            f"A rollout of {steps:,} steps",
-            "Lower Runner.num_envs or PQNAgent.rollout_length.",
-        )
+        size = steps * self.stack_size * np.empty(self.spec.shape, self.spec.dtype).nbytes
+        what = f"A rollout of {steps:,} steps"
+        mend = "Lower Runner.num_envs or PQNAgent.rollout_length."
+        hardware.check_room(_COPIES_ON_HOST * size, what, mend)
+        if card := backend.accelerator():
+            hardware.check_room(_COPIES_ON_CARD * size, what, mend, on=card)
         return PQNTrainer(self, num_envs)
 
 

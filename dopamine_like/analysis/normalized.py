@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from dopamine_like.analysis import aggregates, drawing, published
-from dopamine_like.analysis.page import Block, Note, Picture, Row, Table, other_protocol
+from dopamine_like.analysis.page import Block, Note, Picture, Row, Table, marked_if_other
 from dopamine_like.analysis.records import Protocol, grouped
 
 _HUMAN_LEVEL = 0.75
@@ -101,10 +101,10 @@ def _normalized(scores: dict[str, list[float]], rules: str) -> dict[str, np.ndar
 
 
 def _row(series: Series, protocol: Protocol) -> Row:
-    games, is_same = list(series.games.values()), series.protocol == protocol.label
+    games = list(series.games.values())
     row: Row = {
         "experiment": series.label,
-        "protocol": series.protocol if is_same else other_protocol(series.protocol),
+        "protocol": marked_if_other(series.protocol, protocol.label),
         "measure": "published" if series.beside else protocol.measure,
         "games": len(games),
         "runs": None if series.beside else sum(map(len, games)),

@@ -72,8 +72,8 @@ def write(file: Path, sections: list[Section]) -> None:
     file.write_text(_page(sections), encoding="utf-8", errors="replace")
 
 
-def other_protocol(name: str) -> Flagged:
-    return Flagged(f"{name} (other)")
+def marked_if_other(protocol: str, ours: str) -> str:
+    return protocol if protocol == ours else Flagged(f"{protocol} (other)")
 
 
 def _number(value: float) -> str:

@@ -5,9 +5,9 @@ import functools
 import importlib.resources
 from typing import NamedTuple
 
-_STEPS_PER_MILLION_FRAMES = 250_000
+STEPS_PER_MILLION_FRAMES = 250_000
 # MinAtar's points are read from a smoothed curve, so this window is a choice made here.
-_MINATAR_WINDOW = 100_000
+MINATAR_WINDOW = 100_000
 
 
 class Score(NamedTuple):
@@ -58,7 +58,7 @@ def stability(game: str, replay: bool, target_network: bool) -> float | None:
 
 def dopamine_ranges(game: str, agent: str | None) -> list[Milestone]:
     """Returns the lowest and highest of Dopamine's five runs, in certain millions of frames."""
-    length = _STEPS_PER_MILLION_FRAMES
+    length = STEPS_PER_MILLION_FRAMES
     return [
         Milestone(end - length, end, float(row["min"]), float(row["max"]))
         for row in _table("dopamine_milestones")
@@ -69,7 +69,7 @@ def dopamine_ranges(game: str, agent: str | None) -> list[Milestone]:
 
 def minatar_points(environment: str, agent: str) -> list[Milestone]:
     return [
-        Milestone(end - _MINATAR_WINDOW, end, float(row["return"]), float(row["return"]))
+        Milestone(end - MINATAR_WINDOW, end, float(row["return"]), float(row["return"]))
         for row in _table("minatar_points")
         if (row["environment"], row["agent"]) == (environment, agent)
         for end in [int(row["million_steps"]) * 1_000_000]

@@ -5,10 +5,11 @@ from typing import Any
 
 from dopamine_like.analysis import normalized, published, records
 from dopamine_like.analysis.normalized import Series
-from dopamine_like.analysis.page import Block, Flagged, Note, Row, Section, Table, other_protocol
+from dopamine_like.analysis.page import Block, Flagged, Note, Row, Section, Table, marked_if_other
 from dopamine_like.analysis.records import Protocol, Run, Score, grouped
 
 _Scored = list[tuple[Run, Score]]
+_Variant = tuple[str, str | None]  # How the agent played, and the published agent beside it.
 
 _HEADINGS = {
     "environment": "Environment",
@@ -54,10 +55,7 @@ def _blocks(scored: _Scored, colours: dict[str, Any]) -> list[Block]:
     tested_alike: dict[str, list[str]] = {}
     groups = grouped(scored, lambda p: (p[0].experiment, p[1].protocol.details, p[0].published))
     for (experiment, details, agent), pairs in groups.items():
-        is_alone = sum(key[0] == experiment for key in groups) == 1
-        shares_details = sum(key[:2] == (experiment, details) for key in groups) > 1
-        tells_apart = ", ".join(filter(None, [details, agent if shares_details else None])) or agent
-        label = experiment if is_alone else f"{experiment} ({tells_apart})"
+        label = _label(experiment, (details, agent), [k[1:] for k in groups if k[0] == experiment])
         games = grouped(pairs, lambda pair: pair[0].environment)
         own = [_row(label, seeds) for seeds in games.values()]
         sources = sorted({row["published_source"] for row in own if "published" in row})
@@ -73,6 +71,13 @@ def _blocks(scored: _Scored, colours: dict[str, Any]) -> list[Block]:
     legend = "± is a standard deviation. Steps are those of the shortest run."
     blocks += normalized.blocks(all_series, protocol)
     return [*blocks, Table("scores", rows, _HEADINGS), Note(legend)]
+
+
+def _label(experiment: str, own: _Variant, variants: list[_Variant]) -> str:
+    """Adds whatever the experiment's variants differ in."""
+    differing = [fact for fact, *each in zip(own, *variants, strict=True) if len(set(each)) > 1]
+    words = ", ".join(filter(None, differing))
+    return f"{experiment} ({words})" if words else experiment
 
 
 def _row(label: str, seeds: _Scored) -> Row:
@@ -104,7 +109,7 @@ def _published(run: Run, protocol: Protocol, score: float) -> Row:
             "human_normalized": published.human_normalized(game, protocol.rules, score),
             "random": random.score,
             "human": human.score,
-            "human_protocol": _marked(human.protocol, protocol.rules),
+            "human_protocol": marked_if_other(human.protocol, protocol.rules),
         }
     if theirs := published.find(game, protocol.rules, run.published):
         fraction = published.human_normalized(game, theirs.protocol, theirs.score)
@@ -113,11 +118,7 @@ def _published(run: Run, protocol: Protocol, score: float) -> Row:
             "published_std": theirs.std,
             "published_human_normalized": fraction,
             "published_agent": theirs.agent,
-            "published_protocol": _marked(theirs.protocol, protocol.name),
+            "published_protocol": marked_if_other(theirs.protocol, protocol.name),
             "published_source": theirs.source,
         }
     return row
-
-
-def _marked(theirs: str, ours: str) -> str:
-    return theirs if theirs == ours else other_protocol(theirs)

@@ -5,7 +5,7 @@ import statistics
 from typing import Any
 
 from dopamine_like.analysis import published
-from dopamine_like.analysis.page import Block, Note, Row, Section, Table, other_protocol
+from dopamine_like.analysis.page import Block, Note, Row, Section, Table, marked_if_other
 from dopamine_like.analysis.records import Run, agree, grouped
 
 # The switches, what going without replay brings with it, and the rate, which the paper tuned.
@@ -74,9 +74,8 @@ def _rows(runs: list[Run]) -> list[Row]:
     environment, protocol = runs[0].environment, runs[0].curves["eval_return"].protocol
     ours: Row = {"environment": environment, "source": "These runs", "protocol": protocol.label}
     ours["steps"] = min(run.steps for run in runs)
-    is_same = protocol.name == _PAPERS_PROTOCOL
     theirs: Row = {"environment": environment, "source": "Mnih et al. 2015"}
-    theirs["protocol"] = _PAPERS_PROTOCOL if is_same else other_protocol(_PAPERS_PROTOCOL)
+    theirs["protocol"] = marked_if_other(_PAPERS_PROTOCOL, protocol.name)
     theirs["steps"] = _PAPERS_STEPS
     for cell, (key, _) in _CELLS.items():
         by_rate = grouped((run for run in runs if _cell(run) == cell), lambda run: run.experiment)

@@ -37,15 +37,20 @@ def durably_open(path: Path, mode: str) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Writes beside `path` and renames, so that readers see the old file or the new."""
+def staged(path: Path) -> Iterator[Path]:
+    """Gives a path to write, and then renames it, so that readers see the old file or the new."""
     unfinished = path.with_name(path.name + UNFINISHED_SUFFIX)
     try:
-        with durably_open(unfinished, "wb") as file:
-            yield file
+        yield unfinished
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    with staged(path) as unfinished, durably_open(unfinished, "wb") as file:
+        yield file
 
 
 def make_folder(folder: Path) -> None:

@@ -39,15 +39,14 @@ def record(saved: SavedAgent, path: str | os.PathLike[str]) -> None:
     """Writes one episode, played by the test's protocol, to an .mp4 or .gif file."""
     path = Path(path).expanduser()
     encode = encoders.for_file(path)
-    unfinished = path.with_name(path.name + files.UNFINISHED_SUFFIX)
     progress.say(f"Filming an episode to {path}.")
-    try:
-        with _filmed(saved) as (camera, environments, rng), files.explained(path):
-            frames = _frames(saved, camera, environments, rng)
-            is_whole = encode(frames, camera.steps_per_second, unfinished)
-            unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with (
+        _filmed(saved) as (camera, environments, rng),
+        files.explained(path),
+        files.staged(path) as unfinished,
+    ):
+        frames = _frames(saved, camera, environments, rng)
+        is_whole = encode(frames, camera.steps_per_second, unfinished)
     if not is_whole:
         size = encoders.GIF_BYTES / 1e6
         progress.say(f"The GIF stops at {size:g} MB. An MP4 would hold the whole episode.")
