@@ -11,6 +11,7 @@ from dopamine_like.agents import DQNAgent
 from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec
 from dopamine_like.networks import heads, inputs, noisy
+from dopamine_like.networks.layers import Layers
 from dopamine_like.networks.recurrent import LSTMCore
 
 SCREEN = Spec((84, 84), "uint8", 6)
@@ -168,6 +169,27 @@ def test_auto_precision_is_bfloat16_only_for_pixels_on_native_hardware(
     assert {layer.compute_dtype for layer in layers} == {hidden}
     assert output.compute_dtype == "float32"
     assert {weight.dtype for layer in layers for weight in layer.weights} == {"float32"}
+
+
+@pytest.mark.parametrize("noise_sigma", [None, 0.5])
+@pytest.mark.parametrize(
+    ("rows", "on_card", "kept"), [(1, False, 1), (32, False, 1), (64, False, 0), (1, True, 0)]
+)
+def test_a_bfloat16_dense_layer_rounds_its_kernel_unless_a_cpu_has_few_rows(
+    monkeypatch, noise_sigma, rows, on_card, kept
+):
+    card = hardware.Accelerator("card", 10**9, has_bfloat16=True)
+    monkeypatch.setattr("dopamine_like.backend.accelerator", lambda: card if on_card else None)
+    layers = Layers("fan_in_uniform", "bfloat16", noise_sigma=noise_sigma)
+    x = keras.Input((2,), dtype="bfloat16")
+    y = layers.hidden(x, 1)
+    model = keras.Model([x, *layers.noise_inputs], y)
+    dense = model.layers[-1]
+    dense.kernel.assign([[1025.0], [-1024.0]])  # In bfloat16, 1,025 is 1,024.
+    dense.bias.assign([0.5])
+    found = model([np.ones((rows, 2)), *(np.zeros((1, 3)) for _ in layers.noise_inputs)])
+    assert keras.ops.dtype(found) == "bfloat16"
+    assert np.float32(found).tolist() == [[kept + 0.5]] * rows
 
 
 def test_other_baselines_than_the_mean_are_refused_for_distributions():

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 from dopamine_like.networks import initializers
+from dopamine_like.networks.mixed import MixedDense
 from dopamine_like.networks.noisy import NoisyDense
 
 _NORM_EPSILON = 1e-6  # Flax's, which PQN uses.
@@ -77,7 +78,8 @@ class Layers:
     ) -> Any:
         if self.noise_sigma is None:
             first_weights = self._initializers(kind, fan_in=x.shape[-1])
-            return keras.layers.Dense(units, activation, bias, dtype=dtype, **first_weights)(x)
+            dense = keras.layers.Dense if dtype == "float32" else MixedDense
+            return dense(units, activation, bias, dtype=dtype, **first_weights)(x)
         self.noise_inputs.append(keras.Input((x.shape[-1] + units,), dtype="float32"))
         layer = NoisyDense(units, activation, self.noise_sigma, bias, dtype=dtype)
         return layer(x, self.noise_inputs[-1])

@@ -1,5 +1,6 @@
 """Noisy networks with factorised Gaussian noise (Fortunato et al., 2018)."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,6 +10,7 @@ from keras import ops
 
 from dopamine_like import backend
 from dopamine_like.networks import initializers
+from dopamine_like.networks.mixed import product_dtype
 
 _TRUNCATION = 2  # Standard deviations, as in DQN Zoo.
 # With fewer, a second product is quicker than writing the noisy kernel out to memory.
@@ -42,25 +44,26 @@ class NoisyDense(keras.layers.Layer):
         fan_in = x_shape[-1]
         kernel, bias = initializers.for_layer("fan_in_uniform", "dense", fan_in)
         scale = keras.initializers.Constant(self.sigma / math.sqrt(fan_in))
-        self.kernel = self.add_weight((fan_in, self.units), kernel)
-        self.kernel_scale = self.add_weight((fan_in, self.units), scale)
-        self.bias_scale = self.add_weight((self.units,), scale)
-        self.bias = self.add_weight((self.units,), bias) if self.mean_bias else None
+        weight = functools.partial(self.add_weight, autocast=False)
+        self.kernel = weight((fan_in, self.units), kernel)
+        self.kernel_scale = weight((fan_in, self.units), scale)
+        self.bias_scale = weight((self.units,), scale)
+        self.bias = weight((self.units,), bias) if self.mean_bias else None
 
     def compute_output_shape(self, x_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*x_shape[:-1], self.units)
 
     def call(self, x: Any, noise: Any) -> Any:
-        noise = ops.cast(noise, x.dtype)
+        cast = functools.partial(ops.cast, dtype=product_dtype(x))
+        x, noise, kernel, scale = map(cast, (x, noise, self.kernel.value, self.kernel_scale.value))
         rows, columns = noise[0, : -self.units], noise[0, -self.units :]
         if math.prod(x.shape[:-1]) < _ROWS_THAT_REPAY_A_KERNEL:
-            y = ops.matmul(x, self.kernel) + ops.matmul(x * rows, self.kernel_scale) * columns
+            y = ops.matmul(x, kernel) + ops.matmul(x * rows, scale) * columns
         else:
-            y = ops.matmul(
-                x, _noisy_kernel(self.kernel.value, self.kernel_scale.value, rows, columns)
-            )
-        y += self.bias_scale * columns
-        return self.activation(y if self.bias is None else y + self.bias)
+            y = ops.matmul(x, _noisy_kernel(kernel, scale, rows, columns))
+        y += cast(self.bias_scale) * columns
+        y = self.activation(y if self.bias is None else y + cast(self.bias))
+        return ops.cast(y, self.compute_dtype)
 
 
 @ops.custom_gradient
