@@ -30,7 +30,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/installed
+benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/speed.py
 
 .venv/installed: setup.cfg

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from time_to_score import PROGRAM
+from program import PROGRAM
 
 import dopamine_like
 

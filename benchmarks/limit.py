@@ -1,4 +1,4 @@
-"""The most steps per second that the hardware allows, in float32 and with direct convolutions.
+"""The most steps per second that the hardware allows, with direct convolutions.
 
 That is the speed if the work's products ran as fast as one large matrix product does, the emulator
 as fast as it does alone, and all else took no time.
@@ -11,6 +11,8 @@ import timeit
 import ale_py
 import numpy as np
 from workload import Work
+
+from dopamine_like import hardware
 
 # Multiply-adds of a forward pass, for one state.
 _FIRST_CONVOLUTION = 20 * 20 * 32 * (8 * 8 * 4)
@@ -51,10 +53,16 @@ def _multiply_adds_per_step(name: str, work: Work, actions: int) -> float:
     return acting + (work.batch_size * update / work.update_period if work.update_period else 0)
 
 
-def flops() -> float:
-    """Times NumPy's matrix product on all cores, and takes its best."""
-    matrix = np.random.default_rng(0).random((2048, 2048), np.float32)
-    return 2 * len(matrix) ** 3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=8))
+def flops() -> dict[str, float]:
+    """Times a matrix product on all cores, in each native precision, and takes its best."""
+    import tensorflow as tf  # After dopamine_like, which turns oneDNN on.
+
+    def best(precision: str, side: int = 2048) -> float:
+        matrix = tf.random.uniform((side, side), dtype=precision)
+        return 2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=16))
+
+    native = ["float32", "bfloat16"] if hardware.cpu_has_bfloat16() else ["float32"]
+    return {precision: best(precision) for precision in native}
 
 
 def steps_per_second(name: str, work: Work, flops: float) -> float | None:

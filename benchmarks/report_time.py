@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from program import PROGRAM
 
 from dopamine_like import catalogue
 from dopamine_like.analysis import published
@@ -37,7 +38,8 @@ def shipped(*configs: str) -> dict[str, Any]:
     """Returns the bindings of shipped configs, with the defaults that the switches change."""
     paths = [catalogue.configs()[name] for name in configs]
     defaults = {"DQNAgent.replay": True, "DQNAgent.target_network": True, "DQNAgent.overlap": True}
-    return defaults | gin_source.values(s for path in paths for s in gin_source.from_file(path))
+    statements = [s for path in paths for s in gin_source.from_file(path)]
+    return defaults | gin_source.values(gin_source.for_this_family(statements))
 
 
 def make_run(
@@ -61,7 +63,8 @@ def make_run(
         csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
     if final_score is not None:
         folder, result = RunFolder(path), {"mean": final_score, "std": 0.0, "protocol": protocol}
-        saved_tests.save(folder, saved_tests.circumstances(folder, settings, {}) | result)
+        tested = gin_source.values(folder.saved_config(trust_code=True))
+        saved_tests.save(folder, saved_tests.circumstances(folder, tested, {}) | result)
 
 
 def make_sweep(folder: Path) -> None:
@@ -84,7 +87,7 @@ def make_sweep(folder: Path) -> None:
 def main(folder: Path) -> None:
     make_sweep(folder / "runs")
     page = folder / "report.html"
-    command = [sys.executable, "-m", "dopamine_like", "report", f"{folder}/runs", f"--out={page}"]
+    command = [*PROGRAM, "report", f"{folder}/runs", f"--out={page}"]
     started = time.perf_counter()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     wall, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)

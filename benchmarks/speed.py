@@ -52,8 +52,9 @@ def main() -> None:
     if unknown := set(names) - workload.WORKS.keys():
         parser.error(f"{min(unknown)} is none of {groups}, {', '.join(workload.WORKS)}")
 
-    flops = limit.flops()
-    print(f"A large matrix product runs at {flops / 1e9:.0f} GFLOP/s.\n")
+    peaks = limit.flops()
+    for precision, flops in peaks.items():
+        print(f"A large matrix product runs at {flops / 1e9:.0f} GFLOP/s in {precision}.\n")
     print(
         "| Work | System | Steps/s, median | Range | Our speed over theirs |\n" + "|---" * 5 + "|"
     )
@@ -65,8 +66,9 @@ def main() -> None:
         for _ in range(arguments.rounds):
             for system, command in commands.items():
                 speeds[system].append(steps_per_second(command, name))
-        if most := limit.steps_per_second(name, work, flops):
-            speeds["the limit in float32"] = [most]
+        for precision, flops in peaks.items():
+            if most := limit.steps_per_second(name, work, flops):
+                speeds[f"the limit in {precision}"] = [most]
         ours = statistics.median(speeds[OURS])
         for system, runs in speeds.items():
             median, spread = statistics.median(runs), f"{min(runs):.1f} to {max(runs):.1f}"

@@ -9,12 +9,12 @@ import argparse
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-PROGRAM = [sys.executable, "-m", "dopamine_like"]
+from program import PROGRAM
+
 NOT_FOR_TESTS = shutil.ignore_patterns("replay", "state-*", "tensorboard", "*.partial")
 
 

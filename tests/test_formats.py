@@ -8,7 +8,7 @@ import pytest
 from helpers import TESTS, read_csv, weights
 
 import dopamine_like
-from dopamine_like.experiment import checkpoints, files, formats
+from dopamine_like.experiment import checkpoints, files, formats, run_reader
 
 SAVED = TESTS / "saved_runs"
 BINDINGS = (SAVED / "bindings.gin").read_text().splitlines()
@@ -47,6 +47,14 @@ def test_a_saved_run_opens_whole_and_goes_on_by_its_first_command(tmp_path, save
         assert read_csv(folder / log)[: len(old)] == old
     assert read_csv(folder / "metrics.csv")[-1]["steps"] == "120"
     assert not np.array_equal(weights(folder)["00"], weights(saved)["00"])
+
+
+@pytest.mark.parametrize("saved", sorted(SAVED.glob("format_*")), ids=lambda path: path.name)
+def test_report_takes_a_saved_runs_final_test(tmp_path, saved):
+    folder = shutil.copytree(saved, tmp_path / "run")
+    mean = dopamine_like.evaluate(folder, trust_code=True)["mean"]
+    found = run_reader.read(folder, pytest.fail)
+    assert (found.score.value, found.other_tests) == (mean, [])
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -181,6 +181,12 @@ def test_experiments_are_named_by_their_configs_and_differences(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("domain", ["for_classic", "for_minatar"])
+@pytest.mark.parametrize("preset", ["pqn", "a3c", "async_q", "rainbow"])
+def test_a_domains_values_for_one_family_are_no_departure(tmp_path, preset, domain):
+    assert labels(fake(tmp_path / "0", configs=[preset, domain])) == [preset]
+
+
 def test_the_replays_place_and_a_runs_length_split_no_experiment(tmp_path):
     apart = {"ReplayMemory.on_host": True, "Runner.num_iterations": 7}
     one = fake(tmp_path / "0", bindings={"ReplayMemory.on_host": False})

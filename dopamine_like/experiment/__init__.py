@@ -1,1 +1,1 @@
-"""Running experiments: configs, the Runner, evaluation, checkpoints, logs and sweeps."""
+"""Running experiments: configs, the Runner, evaluation, checkpoints, logs and reports."""

@@ -54,7 +54,9 @@ def in_force(statements: Sequence[Statement]) -> Iterator[None]:
     """Gin's state is global, so it is cleared both before and after."""
     gin.clear_config()
     try:
-        statements = _for_this_family([*defaults("Runner.agent = @DQNAgent"), *statements])
+        statements = gin_source.for_this_family(
+            [*defaults("Runner.agent = @DQNAgent"), *statements]
+        )
         # The environment's module may hold configurables of its own.
         if isinstance(name := gin_source.values(statements).get("Runner.environment"), str):
             factory.module_of(name)
@@ -101,7 +103,7 @@ def check_switches_apply(names: Sequence[str]) -> None:
 
 
 def is_users(statement: Statement) -> bool:
-    return statement.location.filename != _OWN_SOURCE and not _is_shipped(statement)
+    return statement.location.filename != _OWN_SOURCE and not gin_source.is_shipped(statement)
 
 
 def default_of(key: str) -> Any:
@@ -132,24 +134,6 @@ def _still_to_be_read(operative: str) -> Iterator[str]:
 
 def _module(selector: str) -> str:
     return gin.get_configurable(selector.rpartition("/")[2]).__module__
-
-
-def _is_shipped(statement: Statement) -> bool:
-    return Path(statement.location.filename).parent == catalogue.folder()
-
-
-def _for_this_family(statements: Sequence[Statement]) -> list[Statement]:
-    """In a shipped config, `Name/binding` holds only in an experiment that refers to `@Name`.
-
-    It is put into force without its scope, so that any later binding overrides it as usual.
-    """
-    values = gin_source.values(statements).values()
-    names = {v.text.strip("@()") for v in values if isinstance(v, gin_source.Reference)}
-    return [
-        s._replace(scope="") if getattr(s, "scope", "") and _is_shipped(s) else s
-        for s in statements
-        if not (getattr(s, "scope", "") and _is_shipped(s) and s.scope not in names)
-    ]
 
 
 def _apply(statement: Statement) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 import io
 import os
 import tokenize
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +110,24 @@ def key(binding: Statement) -> str:
 def values(statements: Iterable[Statement]) -> dict[str, Any]:
     """Returns the last value of each binding, as it is written."""
     return {key(s): s.value for s in statements if is_binding(s)}
+
+
+def is_shipped(statement: Statement) -> bool:
+    return Path(statement.location.filename).parent == catalogue.folder()
+
+
+def for_this_family(statements: Sequence[Statement]) -> list[Statement]:
+    """In a shipped config, `Name/binding` holds only in an experiment that refers to `@Name`.
+
+    It is put into force without its scope, so that any later binding overrides it as usual.
+    """
+    bound = values(statements).values()
+    names = {v.text.strip("@()") for v in bound if isinstance(v, Reference)}
+    return [
+        s._replace(scope="") if getattr(s, "scope", "") and is_shipped(s) else s
+        for s in statements
+        if not (getattr(s, "scope", "") and is_shipped(s) and s.scope not in names)
+    ]
 
 
 def where(statement: Statement) -> str:

@@ -77,7 +77,6 @@ def _nearest_shipped(settings: Settings) -> tuple[str, str, Settings]:
         for name, switch in _shipped("switch").items()
         if next(iter(switch)) in settings and agree(switch, settings)
     }
-    domains = {"": {}, **_shipped("domain")}
     candidates = []
     for name, preset in _shipped("preset").items():
         if preset.get("Runner.agent") != agent:
@@ -86,7 +85,7 @@ def _nearest_shipped(settings: Settings) -> tuple[str, str, Settings]:
             k: switch for k, switch in switches.items() if not switch.items() <= preset.items()
         }
         switched = preset | {k: v for switch in added.values() for k, v in switch.items()}
-        for domain, values in domains.items():
+        for domain, values in _domains(name).items():
             bound = switched | values
             misses = sum(bound.get(key, value) != value for key, value in settings.items())
             # A domain makes some presets the same, and then the plainest is meant.
@@ -120,6 +119,17 @@ def _short(key: str, settings: Settings) -> str:
 def _shipped(kind: str) -> dict[str, Settings]:
     statements = _statements().items()
     return {name: gin_source.values(s) for name, s in statements if catalogue.kind(name) == kind}
+
+
+@functools.cache
+def _domains(preset: str) -> dict[str, Settings]:
+    """Returns what each domain, and "" for none, binds after a preset."""
+    own = _statements()[preset]
+    domains: dict[str, Settings] = {"": {}}
+    for name in _shipped("domain"):
+        in_force = gin_source.for_this_family([*own, *_statements()[name]])
+        domains[name] = gin_source.values(in_force[len(own) :])
+    return domains
 
 
 def _length(name: str) -> int:

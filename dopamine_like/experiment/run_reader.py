@@ -10,7 +10,7 @@ import numpy as np
 from dopamine_like.analysis import published, records
 from dopamine_like.analysis.records import Curve, Protocol, Reference, Run
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import gin_source, log_reader, saved_tests
+from dopamine_like.experiment import formats, gin_source, log_reader, saved_tests
 from dopamine_like.experiment.run_folder import MAY_CHANGE, RunFolder
 
 # Bindings, by a part of their names, in which the runs of one experiment may differ.
@@ -58,15 +58,17 @@ def read(path: Path, warn: Callable[[str], None]) -> Run:
 def _read(folder: RunFolder, warn: Callable[[str], None]) -> Run:
     facts = {"flicker": 0} | folder.info()["protocol"]  # The earliest runs do not record it.
     metrics = log_reader.metrics(folder.path)
-    settings = gin_source.values(gin_source.from_file(folder.config_file))
+    statements = list(gin_source.from_file(folder.config_file))
+    settings = gin_source.values(statements)
     steps = int(metrics["steps"][-1])
     is_finished = len(metrics["steps"]) >= settings["Runner.num_iterations"]
     curves = _curves(metrics, facts, settings)
 
-    tests = []
+    # As `evaluate` reads it.
+    tested, tests = gin_source.values(formats.current_config(statements)), []
     for file in saved_tests.saved(folder):
         try:
-            tests.append(saved_tests.read(file, settings, steps if is_finished else None))
+            tests.append(saved_tests.read(file, tested, steps if is_finished else None))
         except UserError as error:
             warn(error.message)
     scores = [score for score, reason in tests if not reason]
