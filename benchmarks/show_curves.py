@@ -1,4 +1,4 @@
-"""Prints the figures of docs/baselines.md from baselines/measured/, and draws its picture."""
+"""Prints the figures of docs/baselines.md from baselines/measured/, and draws its pictures."""
 
 import statistics
 from pathlib import Path
@@ -11,9 +11,11 @@ from record_curve import MEASURED
 from dopamine_like.analysis import published
 from dopamine_like.analysis.records import grouped
 
-PICTURE = MEASURED.parent.parent / "docs" / "baselines.png"
-# What each label is drawn against.
-MINATAR_AGENTS = {"replay_target": "dqn", "plain_loop": "dqn", "neither": "dqn_without_replay"}
+PICTURES = MEASURED.parent.parent / "docs" / "baselines"
+# The column that each study's picture shows. Other studies have no picture.
+DRAWN = dict.fromkeys(("atari", "stability", "gap"), "train_return") | {"rainbow": "eval_return"}
+AXIS_NAMES = {"train_return": "Training return", "eval_return": "Evaluation return"}
+WITHOUT_REPLAY = ("target_only", "neither")
 
 
 class Curve(NamedTuple):
@@ -28,7 +30,7 @@ class Curve(NamedTuple):
         return cls(facts | {"study": file.parent.name}, rows)
 
     def final_return(self) -> float:
-        """The mean over the last million frames on Atari, or 100,000 steps; at most half a run."""
+        """The mean over as many last steps as a published figure takes; at most half a run."""
         is_minatar = self.facts["environment"].startswith("MinAtar")
         window = published.MINATAR_WINDOW if is_minatar else published.STEPS_PER_MILLION_FRAMES
         steps = self.rows["steps"]
@@ -38,46 +40,57 @@ class Curve(NamedTuple):
 
     def milestones(self) -> list[published.Milestone]:
         environment, label = self.facts["environment"], self.facts["label"]
+        agent = "dqn_without_replay" if label in WITHOUT_REPLAY else "dqn"
         known = published.dopamine_ranges(environment, label)
-        known += published.minatar_points(environment, MINATAR_AGENTS.get(label, ""))
+        known += published.minatar_points(environment, agent)
         return [milestone for milestone in known if milestone.end <= self.rows["steps"][-1]]
 
 
-def draw(axes: Any, seeds: list[Curve], colour: str) -> None:
-    for curve in seeds:
-        label = curve.facts["label"] if curve is seeds[0] else None
-        axes.plot(curve.rows["steps"] / 1e6, curve.rows["train_return"], colour, label=label)
-    for _, end, low, high in seeds[0].milestones():
-        axes.plot([end / 1e6] * 2, [low, high], "-D", color=colour, markeredgecolor="black")
+def draw(axes: Any, curves: list[Curve], column: str) -> None:
+    axes.set(xlabel="Million steps", ylabel=AXIS_NAMES[column])
+    for index, (label, seeds) in enumerate(grouped(curves, lambda c: c.facts["label"]).items()):
+        lines = [axes.plot(c.rows["steps"] / 1e6, c.rows[column], f"C{index}")[0] for c in seeds]
+        lines[0].set_label(label)
+    marks = sorted({milestone for curve in curves for milestone in curve.milestones()})
+    for index, (_, end, low, high) in enumerate(marks):
+        axes.plot([end / 1e6] * 2, [low, high], "k-D", label=None if index else "published")
+    axes.legend(fontsize="small")
 
 
-def main() -> None:
-    curves = [Curve.read(file) for file in sorted(MEASURED.glob("*/*.csv"))]
-    panels = grouped(curves, lambda curve: (curve.facts["study"], curve.facts["environment"]))
-    panels = {key: value for key, value in panels.items() if key[0] != "sequential"}
-    columns = min(3, len(panels))
-    rows = -(-len(panels) // columns)
-    figure = Figure((4.6 * columns, 3.4 * rows), layout="constrained")
-    for place, ((study, environment), here) in enumerate(panels.items(), start=1):
-        axes = figure.add_subplot(rows, columns, place, title=f"{study}: {environment}")
-        axes.set(xlabel="Million steps", ylabel="Training return")
-        for index, seeds in enumerate(grouped(here, lambda c: c.facts["label"]).values()):
-            draw(axes, seeds, f"C{index}")
-        axes.legend(fontsize="small")
-    figure.savefig(PICTURE)
+def save_picture(study: str, curves: list[Curve]) -> None:
+    panels = grouped(curves, lambda curve: curve.facts["environment"])
+    figure = Figure((4.8 * len(panels), 3.4), layout="constrained")
+    for place, (environment, here) in enumerate(panels.items(), start=1):
+        draw(figure.add_subplot(1, len(panels), place, title=environment), here, DRAWN[study])
+    figure.savefig(PICTURES / f"{study}.png")
 
-    print("| Study | Environment | Label | Steps | Final returns | Mean | Best evaluations |")
+
+def print_table(curves: list[Curve]) -> None:
+    print("| Study | Environment | Label | Steps | Training | Last evaluation | Best evaluation |")
     print("|---" * 7 + "|")
     keys = ("study", "environment", "label")
     for names, seeds in grouped(curves, lambda c: tuple(c.facts[key] for key in keys)).items():
-        finals = [curve.final_return() for curve in seeds]
-        bests = [curve.rows["eval_return"].max() for curve in seeds]
-        cells = [*names, f"{seeds[0].rows['steps'][-1]:,.0f}", listed(finals)]
-        print("|", " | ".join([*cells, f"{statistics.fmean(finals):.1f}", listed(bests)]), "|")
+        figures = (
+            listed([curve.final_return() for curve in seeds]),
+            listed([curve.rows["eval_return"][-1] for curve in seeds]),
+            listed([curve.rows["eval_return"].max() for curve in seeds]),
+        )
+        print("|", " | ".join([*names, f"{seeds[0].rows['steps'][-1]:,.0f}", *figures]), "|")
 
 
 def listed(values: list[float]) -> str:
-    return ", ".join(f"{value:.1f}" for value in values if not np.isnan(value))
+    if np.isnan(values).any():
+        return ""
+    return f"{', '.join(f'{value:.2f}' for value in values)}; mean {statistics.fmean(values):.2f}"
+
+
+def main() -> None:
+    PICTURES.mkdir(exist_ok=True)
+    curves = [Curve.read(file) for file in sorted(MEASURED.glob("*/*.csv"))]
+    for study, own in grouped(curves, lambda curve: curve.facts["study"]).items():
+        if study in DRAWN:
+            save_picture(study, own)
+    print_table(curves)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ _CARTPOLE = Work(("nature_dqn", "for_classic"), _SB3, 8_192, 2, env="CartPole-v1
 _A3C = Work(("a3c",), _SB3, 6_400, update_period=5, warmup=0, num_envs=16)
 _TUNED = {
     "nature_dqn": _NATURE,
-    "float32": _NATURE._replace(precision="float32"),
+    "float32": _NATURE._replace(precision="float32", peers=("tf_agents",)),
     "rainbow": Work(("rainbow",), ("dopamine",), 768, warmup=512),
     "c51": Work(("c51",), ("dopamine",), 1_024, warmup=512),
     "qr_dqn": Work(("qr_dqn",), ("dopamine",), 1_024, warmup=512),
