@@ -33,9 +33,12 @@ class Curve(NamedTuple):
         """The mean over as many last steps as a published figure takes; at most half a run."""
         is_minatar = self.facts["environment"].startswith("MinAtar")
         window = published.MINATAR_WINDOW if is_minatar else published.STEPS_PER_MILLION_FRAMES
+        end = self.rows["steps"][-1]
+        return self.return_between(end - min(window, end / 2), end)
+
+    def return_between(self, start: float, end: float) -> float:
         steps = self.rows["steps"]
-        is_late = steps > steps[-1] - min(window, steps[-1] / 2)
-        rows = self.rows[is_late & (self.rows["train_episodes"] > 0)]
+        rows = self.rows[(steps > start) & (steps <= end) & (self.rows["train_episodes"] > 0)]
         return float(np.average(rows["train_return"], weights=rows["train_episodes"]))
 
     def milestones(self) -> list[published.Milestone]:
@@ -52,8 +55,15 @@ def draw(axes: Any, curves: list[Curve], column: str) -> None:
         lines = [axes.plot(c.rows["steps"] / 1e6, c.rows[column], f"C{index}")[0] for c in seeds]
         lines[0].set_label(label)
     marks = sorted({milestone for curve in curves for milestone in curve.milestones()})
-    for index, (_, end, low, high) in enumerate(marks):
-        axes.plot([end / 1e6] * 2, [low, high], "k-D", label=None if index else "published")
+    for index, (start, end, low, high) in enumerate(marks):
+        span, label = [start / 1e6, end / 1e6], None if index else "published"
+        if low == high:
+            axes.plot(span, [low] * 2, "k", linewidth=3, label=label)
+            continue
+        axes.fill_between(span, low, high, color="0.8", label=label)
+        for curve in curves:
+            mean = curve.return_between(start, end)
+            axes.plot(span, [mean] * 2, "k--", label=None if index else "our mean there")
     axes.legend(fontsize="small")
 
 
