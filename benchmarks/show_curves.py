@@ -56,11 +56,11 @@ def draw(axes: Any, curves: list[Curve], column: str) -> None:
         lines[0].set_label(label)
     marks = sorted({milestone for curve in curves for milestone in curve.milestones()})
     for index, (start, end, low, high) in enumerate(marks):
-        span, label = [start / 1e6, end / 1e6], None if index else "published"
+        span, legend = [start / 1e6, end / 1e6], None if index else "published"
         if low == high:
-            axes.plot(span, [low] * 2, "k", linewidth=3, label=label)
+            axes.plot(span, [low] * 2, "k", linewidth=3, label=legend)
             continue
-        axes.fill_between(span, low, high, color="0.8", label=label)
+        axes.fill_between(span, low, high, color="0.8", label=legend)
         for curve in curves:
             mean = curve.return_between(start, end)
             axes.plot(span, [mean] * 2, "k--", label=None if index else "our mean there")
