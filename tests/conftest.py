@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Tests spend their time compiling, so XLA is told not to optimise.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
@@ -8,6 +9,9 @@ import hypothesis
 import pytest
 
 import dopamine_like.backend  # noqa: F401  Sets the backend up before a test imports Keras.
+
+# A shell's background job ignores Ctrl-C, and the programs that the tests stop would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30)
 hypothesis.settings.load_profile("seeded")
