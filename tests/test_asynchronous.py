@@ -53,7 +53,7 @@ def test_n_step_q_bootstraps_through_a_time_limit(tmp_path):
 
 
 def test_a3c_with_an_lstm_learns_to_remember(tmp_path):
-    bindings = [*QUICK, "RMSProp.learning_rate = 0.01", "RMSProp.epsilon = 0.001"]
+    bindings = [*QUICK, "RMSProp.epsilon = 0.001"]
     train(tmp_path, f"{__name__}:Cue", ["a3c", "with_recurrent"], 3000, *bindings)
     assert dopamine_like.evaluate(tmp_path)["mean"] == 1
 
