@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import toy_envs
-from helpers import CLASSIC, assert_same_run, configured, started, train_tiny
+from helpers import CLASSIC, assert_same_run, configured, started, train_tiny, weights
 
 import dopamine_like
 from dopamine_like import hardware
@@ -129,6 +129,21 @@ def test_the_target_is_the_online_network_as_it_was_at_the_last_copy():
     assert acting == online
     assert len(set(online)) == 35 - 8 + 1
     assert list(target) == [online[0]] * 9 + [online[9]] * 10 + [online[19]] * 10 + [online[29]] * 6
+
+
+def test_with_overlap_the_actor_is_one_block_behind_the_learner():
+    with stepping("DQNAgent.updates_per_block = 1") as step:
+        acting, online, _ = zip(*(step() for _ in range(20)), strict=True)
+    assert len(set(online)) == 20 - 8 + 1
+    assert acting[1:] == online[:-1]
+
+
+def test_under_random_play_overlap_changes_nothing_that_is_learnt(tmp_path):
+    for overlap in ("True", "False"):
+        train_tiny(
+            tmp_path / overlap, "DQNAgent.epsilon_train = 1.0", f"DQNAgent.overlap = {overlap}"
+        )
+    np.testing.assert_equal(weights(tmp_path / "True"), weights(tmp_path / "False"))
 
 
 def test_the_norm_clip_is_over_all_variables_together():
