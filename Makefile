@@ -5,7 +5,7 @@ SITE := -c 'import site; print(site.getsitepackages()[0])'
 ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective pqn) \
 	tests/test_agent.py::test_it_learns_the_true_values_of_a_chain
 
-.PHONY: demo test test-tf-agents test-slow lint benchmark
+.PHONY: demo test test-tf-agents test-slow lint benchmark check-gpu
 
 demo: .venv/installed
 	$(BIN)/dopamine-like train --base_dir=runs/quick_pong --gin_files=quick_pong
@@ -32,6 +32,9 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/speed.py
+
+check-gpu: .venv/installed-dev
+	$(BIN)/python benchmarks/check_gpu.py
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
