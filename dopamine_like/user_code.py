@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+_LIBRARY_FOLDER = Path(__file__).resolve().parents[1]
+
 
 def look_in_working_folder() -> None:
     """Call this only once a module has been asked for.
@@ -11,3 +13,9 @@ def look_in_working_folder() -> None:
     """
     if (folder := str(Path.cwd())) not in sys.path:
         sys.path.append(folder)
+
+
+def path_without(working_folder: Path) -> list[str]:
+    """Returns `sys.path` for a child process, which must not look in that folder unasked."""
+    unwanted = {working_folder.resolve()} - {_LIBRARY_FOLDER}
+    return [str(path) for entry in sys.path if (path := Path(entry).resolve()) not in unwanted]

@@ -1,0 +1,77 @@
+"""Keeps a run's Gin config apart from the caller's.
+
+Gin holds one config in module globals, and has no public way to set it aside.
+"""
+
+import collections
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gin
+
+# Values by parameter, for each (scope, full name of a configurable).
+Table = dict[tuple[str, str], dict[str, Any]]
+
+_TABLES = ("_CONFIG", "_OPERATIVE_CONFIG", "_SINGLETONS")
+_lending = threading.RLock()
+
+
+class Config(NamedTuple):
+    bound: Table
+    read: Table  # What Gin calls the operative config.
+    singletons: dict[str, Any]
+
+    @contextlib.contextmanager
+    def for_this_thread(self) -> Iterator[None]:
+        """Puts it back into force for a short call. Other threads may be training meanwhile."""
+        with _lending:
+            tables = map(_ByThread, self, current())
+            with _replaced(dict(zip(_TABLES, tables, strict=True))):
+                yield
+
+
+class _ByThread(collections.UserDict[Any, Any]):
+    def __init__(self, own: dict[Any, Any], others: dict[Any, Any]) -> None:
+        self._own, self._others, self._thread = own, others, threading.get_ident()
+
+    @property
+    def data(self) -> dict[Any, Any]:  # type: ignore[override]
+        return self._own if threading.get_ident() == self._thread else self._others
+
+
+def current() -> Config:
+    return Config(*(getattr(gin.config, name) for name in _TABLES))
+
+
+def fresh() -> contextlib.AbstractContextManager[None]:
+    """Gives all threads an empty, unlocked config, and afterwards the caller's again."""
+    tables: dict[str, Any] = {name: {} for name in _TABLES}
+    return _replaced(tables | {"_IMPORTS": set(), "_CONFIG_IS_LOCKED": False})
+
+
+def configurables() -> list[gin.config.Configurable]:
+    return [configurable for _, configurable in gin.config._REGISTRY.items()]
+
+
+def find(name: str) -> gin.config.Configurable | None:
+    """Takes a name with or without scopes. It returns None for one unknown or ambiguous."""
+    matches = gin.config._REGISTRY.matching_selectors(name.rpartition("/")[2])
+    return gin.config._REGISTRY[matches[0]] if len(matches) == 1 else None
+
+
+def as_text(table: Table) -> str:
+    return gin.config._config_str(table, max_line_length=100)
+
+
+@contextlib.contextmanager
+def _replaced(values: dict[str, Any]) -> Iterator[None]:
+    module = vars(gin.config)
+    before = {name: module[name] for name in values}
+    module.update(values)
+    try:
+        with gin.config_scope(None):
+            yield
+    finally:
+        module.update(before)
