@@ -13,14 +13,26 @@ import numpy as np
 
 from dopamine_like.state import Tree
 
+_BRIGHTEST = 255
 
-class Part(NamedTuple):
-    """An array within a frame."""
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """An array within a frame. A network reads it as (x - offset) * scale.
+
+    Attributes:
+        start: In bytes.
+        leading_axes: The axes before a grid's height, such as stacked frames or channels.
+        scaling: The offset and the scale, each a number or an array of this shape. With None,
+            a grid of bytes is divided by 255 and all else is read as it is.
+    """
 
     name: str
     shape: tuple[int, ...]
     dtype: str
-    start: int = 0  # In bytes.
+    start: int = 0
+    leading_axes: int = 0
+    scaling: tuple[Any, Any] | None = dataclasses.field(default=None, compare=False)
 
     @property
     def stop(self) -> int:
@@ -28,11 +40,41 @@ class Part(NamedTuple):
 
     @property
     def is_grid(self) -> bool:
-        return len(self.shape) in (2, 3)
+        return len(self.shape) - self.leading_axes in (2, 3)
 
     @property
     def is_pixels(self) -> bool:
         return self.is_grid and self.dtype == "uint8"
+
+    @property
+    def grid_shape(self) -> tuple[int, int, int]:
+        """Height, width and channels. All other axes count as channels."""
+        height, width = self.shape[self.leading_axes :][:2]
+        return height, width, math.prod(self.shape) // (height * width)
+
+    @property
+    def offset(self) -> Any:
+        return self.scaling[0] if self.scaling else 0.0
+
+    @property
+    def scale(self) -> Any:
+        if self.scaling:
+            return self.scaling[1]
+        return 1 / _BRIGHTEST if self.is_pixels else 1.0
+
+    def describe_scaling(self) -> str:
+        """Returns words such as "divided by 255", or "" if it is read as it is."""
+        if np.ndim(self.offset) or np.ndim(self.scale):
+            return "scaled by the bounds of each entry"
+        steps = [f"shifted by {-self.offset:g}"] if self.offset else []
+        steps += [f"divided by {1 / self.scale:g}"] if self.scale != 1 else []
+        return " and ".join(steps)
+
+    def describe(self) -> str:
+        text = f"{self.name} {self.shape}"
+        if self.leading_axes:
+            text += " as a {}x{} image of depth {}".format(*self.grid_shape)
+        return f"{text}, {scaling}" if (scaling := self.describe_scaling()) else text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +88,9 @@ class Spec:
         masked: A packed frame ends with a byte for each action, which is 1 if it is illegal.
         space: The Gymnasium space of what the agent sees. Atari has none.
         decode: Turns a frame back into a member of that space.
+        whole: How a frame that is not packed is read, if not as a `Part` is by default.
         transitions: Gives the table `P` of an environment like Gymnasium's toy-text ones, or None.
+        start_chances: Gives such an environment's `initial_state_distrib`, or None.
     """
 
     shape: tuple[int, ...]
@@ -57,11 +101,13 @@ class Spec:
     masked: bool = False
     space: Any = dataclasses.field(default=None, compare=False)
     decode: Callable[[np.ndarray], Any] = dataclasses.field(default=np.array, compare=False)
+    whole: Part | None = dataclasses.field(default=None, compare=False)
     transitions: Callable[[], Any] = dataclasses.field(default=lambda: None, compare=False)
+    start_chances: Callable[[], Any] = dataclasses.field(default=lambda: None, compare=False)
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        return self.packed or (Part("observation", self.shape, self.dtype),)
+        return self.packed or (self.whole or Part("observation", self.shape, self.dtype),)
 
     @property
     def is_atari(self) -> bool:
@@ -155,9 +201,6 @@ class Agent(Protocol):
 
     @property
     def epsilon_eval(self) -> float | None: ...
-
-    def idle_bindings(self) -> dict[str, str]:
-        """Names the bindings that its other settings leave without effect, each with why."""
 
     def weights(self) -> Tree:
         """Names all that a policy needs."""

@@ -1,6 +1,8 @@
+import gymnasium
 import numpy as np
 import pytest
 import toy_envs
+from gymnasium.envs.registration import EnvSpec
 from helpers import configured, started
 
 from dopamine_like import catalogue, seeds
@@ -40,10 +42,23 @@ def play_one_game(environments, choose):
         ("combat", None),
         ("MinAtar/Breakout-v0", None),
         ("my_games:Pong", None),
+        ("Pong-v0", "pong"),
+        ("Tetris", "tetris"),
+        ("ALE/Tetris-v5", "tetris"),
+        ("Tetris-v0", None),
+        ("Othello-v0", None),
     ],
 )
 def test_spellings_of_games(spelling, game):
     assert names.atari_game(spelling) == game
+
+
+@pytest.mark.parametrize("name", ["Tetris-v0", "Othello-v5", "Pong-v0", "tetris"])
+def test_an_id_that_the_user_registered_is_the_users(name, monkeypatch):
+    monkeypatch.setitem(gymnasium.registry, name, EnvSpec(name, toy_envs.Counter))
+    with started(names.canonical(name)) as environments:
+        assert environments.step([0]).reward == 5
+    assert names.atari_game(names.canonical("ALE/Tetris-v5")) == "tetris"
 
 
 @pytest.mark.parametrize("spelling", ["Pong", "ALE/Pong-v5", "PongNoFrameskip-v4"])
@@ -89,6 +104,31 @@ def test_a_game_that_never_ends_is_cut_and_bootstraps():
         steps, episode = play_one_game(environments, lambda: NOOP)
     assert episode.length == 300
     assert all(step.discount == 1 for step in steps)
+
+
+def test_with_fire_reset_a_player_who_never_serves_loses_every_life_of_every_game():
+    with configured("AtariPreprocessing.fire_reset = True"), started("breakout", 2) as games:
+        steps = [games.step([NOOP] * 2) for _ in range(400)]
+    assert np.sum([step.ended for step in steps], axis=0).min() >= 2
+
+
+def test_fire_reset_leaves_a_game_without_fire_alone():
+    seen = []
+    for fires in (False, True):
+        with configured(f"AtariPreprocessing.fire_reset = {fires}"), started("ms_pacman") as game:
+            seen.append([game.step([NOOP]).discount for _ in range(400)] + [game.observation])
+    assert 0 in seen[0][:-1]
+    np.testing.assert_equal(*seen)
+
+
+@pytest.mark.parametrize("name", ["screen_size", "frame_skip", "noop_max"])
+def test_a_size_that_the_emulator_cannot_take_is_refused(name):
+    with (
+        configured(f"AtariPreprocessing.{name} = 10000000000"),
+        pytest.raises(UserError, match=f"{name} can be at most"),
+        started("pong"),
+    ):
+        pass
 
 
 def test_the_final_frame_is_the_old_games():
@@ -184,7 +224,9 @@ def test_bad_values_stop_the_run(name, message):
 def test_resumed_environments_go_on_exactly_across_episodes_and_reseeding(name):
     actions = np.random.default_rng(0).integers(2, size=(2, 450, 3))
     with (
-        configured("AtariPreprocessing.sticky_actions = True"),
+        configured(
+            "AtariPreprocessing.sticky_actions = True", "AtariPreprocessing.fire_reset = True"
+        ),
         started(name, 3, flicker=0.5) as original,
         started(name, 3, seed=1, flicker=0.5) as resumed,
     ):

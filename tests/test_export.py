@@ -132,7 +132,7 @@ def test_the_command_prints_and_saves_the_preprocessing_of_atari(tmp_path, capsy
     out = tmp_path / "new folder" / "pong.keras"
     assert main(["export", f"--base_dir={tmp_path / 'run'}", f"--out={out}"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    for fact in ("uint8 [batch, 4, 84, 84]", "for 4 frames", "divides by 255", "oldest first"):
+    for fact in ("uint8 [batch, 4, 84, 84]", "for 4 frames", "divided by 255", "oldest first"):
         assert fact in printed
     saved = json.loads(out.with_name("pong.keras.preprocessing.json").read_text())
     assert saved["inputs"]["observation"]["meaning"] in printed

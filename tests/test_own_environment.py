@@ -3,20 +3,33 @@
 import os
 import re
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import own_environment
+import psutil
 import pytest
 import toy_envs
 from gymnasium import spaces
-from helpers import CLASSIC, PROGRAM, configured, flags, read_csv, run, started, train_tiny
+from helpers import (
+    CLASSIC,
+    PROGRAM,
+    child_environment,
+    configured,
+    flags,
+    read_csv,
+    run,
+    started,
+    train_tiny,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
 import dopamine_like
 from dopamine_like import backend
 from dopamine_like.agents.exploration import epsilon_greedy
-from dopamine_like.environments.frames import FrameCodec
+from dopamine_like.environments.frames import FrameCodec, Reading
 from dopamine_like.errors import TrainingError, UserError
 from dopamine_like.interfaces import Spec
 from dopamine_like.networks import inputs
@@ -28,6 +41,7 @@ LEAVES = st.sampled_from(
         spaces.Box(-500, 500, (3,)),
         spaces.Box(0, 255, (3, 3, 1), np.uint8),
         spaces.Box(-9, 9, (2, 2)),
+        spaces.Box(0, 255, (2, 3, 3, 1), np.uint8),
     ]
 )
 SPACES = st.recursive(
@@ -43,16 +57,19 @@ SPACES = st.recursive(
 @given(SPACES, st.sampled_from([0, 3]), st.booleans())
 def test_any_observation_comes_back_from_its_frame(space, mask_size, splits):
     space.seed(0)
-    codec, observation = FrameCodec(space, mask_size, splits), space.sample()
+    codec, observation = (
+        FrameCodec(space, mask_size, Reading(split_observations=splits)),
+        space.sample(),
+    )
     frame = codec.encode(observation, [1, 0, 1])
     assert (frame.shape, frame.dtype) == (codec.shape, codec.dtype)
     np.testing.assert_equal(codec.decode(frame), observation)
 
 
-def test_the_network_reads_an_image_scaled_and_a_vector_as_it_is():
+def test_the_network_reads_each_part_of_a_packed_frame():
     mask = spaces.MultiBinary(3)
-    image, vector = spaces.Box(0, 255, (1, 3), np.uint8), spaces.Box(-999, 999, (2,))
-    codec = FrameCodec(spaces.Dict(image=image, vector=vector, action_mask=mask), 3, splits=True)
+    image, vector = spaces.Box(0, 255, (1, 3), np.uint8), spaces.Box(-np.inf, np.inf, (2,))
+    codec = FrameCodec(spaces.Dict(image=image, vector=vector, action_mask=mask), 3, Reading())
     spec = Spec(codec.shape, codec.dtype, 3, packed=codec.packed, masked=True)
     frame = codec.encode({"image": [[0, 51, 255]], "vector": [-300, 0.5], "action_mask": [0, 1, 1]})
     read = backend.compile_function(lambda stacks: inputs.encode(stacks, spec, "float32"))
@@ -173,6 +190,24 @@ def test_a_process_that_dies_stops_the_run_with_the_cause():
         os.kill(int(batch.step([0]).reward[0]), signal.SIGKILL)
         with pytest.raises(TrainingError, match="died, with signal SIGKILL"):
             batch.step([0])
+
+
+def test_a_hung_process_and_its_own_children_do_not_outlive_a_killed_run():
+    script = (
+        "from dopamine_like.environments.gym import GymEnvironment; import numpy\n"
+        "GymEnvironment(processes=1).simulator('toy_envs:Hanging', 1, 9).step(numpy.zeros(1, int))"
+    )
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=child_environment()) as training:
+        assert training.stderr.readline() == b"hanging\n"
+        family = psutil.Process(training.pid).children(recursive=True)
+        training.kill()
+        try:
+            training.communicate(timeout=20)  # The pipe closes when the last of them has ended.
+        except subprocess.TimeoutExpired:
+            for process in family:
+                process.kill()
+            raise
 
 
 @pytest.mark.parametrize("processes", [0, 1])

@@ -13,8 +13,10 @@ from untrained import untrained
 
 import dopamine_like
 from dopamine_like.cli.main import main
+from dopamine_like.environments import boxes
 from dopamine_like.errors import TrainingError, UserError
-from dopamine_like.experiment import evaluation
+from dopamine_like.experiment import evaluation, recording, saved_agent
+from dopamine_like.interfaces import Part, Spec
 from dopamine_like.video import cameras, encoders
 from dopamine_like.video.drawing import Painter
 
@@ -55,6 +57,31 @@ def test_an_mp4_holds_every_step_and_leaves_the_scores_alone(cartpole, tmp_path,
     assert (facts["size"], facts["fps"]) == ((600 + PANEL, 420), 50)
     assert 8 <= len(frames) - 50 <= 12
     assert [path.name for path in tmp_path.iterdir()] == ["a game.mp4"]
+
+
+@pytest.mark.parametrize("name", ["play.gif", "play.mp4"])
+def test_a_video_replaces_only_one_of_its_own(cartpole, tmp_path, name):
+    path = tmp_path / name
+    encoders.for_file(path)(iter([Image.new("RGB", (8, 8))]), 10, path)
+    ours = path.read_bytes()
+    with saved_agent.opened(cartpole, [], trust_code=True) as saved:
+        recording.check(saved, path)
+        path.write_bytes(ours.replace(b"dopamine-like", b"someone else!"))
+        with pytest.raises(UserError, match="not a video that `evaluate` wrote"):
+            recording.check(saved, path)
+
+
+def test_a_stack_is_filmed_by_its_newest_frame():
+    for shape, newest in [
+        ((2, 3, 8, 9), (8, 9, 3)),
+        ((4, 8, 9), (8, 9)),
+        ((2, 8, 9, 3), (8, 9, 3)),
+    ]:
+        frame = np.zeros(shape, np.uint8)
+        frame[-1] = 7
+        part = Part("observation", shape, "uint8", leading_axes=boxes.leading_axes(shape))
+        image = cameras._observed_image(frame, Spec(shape, "uint8", 2, whole=part))
+        np.testing.assert_array_equal(image, np.full(newest, 7), strict=False)
 
 
 def test_a_gif_shows_each_state_beside_its_values(tmp_path, written):

@@ -1,7 +1,9 @@
 """Tiny environments with known answers, for `--env=toy_envs:Name`."""
 
+import ctypes
 import itertools
 import os
+import subprocess
 import time
 from typing import ClassVar
 
@@ -162,6 +164,15 @@ class Raising(Endless):
     def pay(self, action):
         self.steps += 1
         return 1 / (150 - self.steps)
+
+
+class Hanging(Counter):
+    """Starts a program, and then hangs in a call that holds the interpreter's lock."""
+
+    def pay(self, action):
+        subprocess.Popen(["sleep", "100"])
+        print("hanging", flush=True)
+        ctypes.PyDLL(None).sleep(100)
 
 
 class NanObservation(Counter):

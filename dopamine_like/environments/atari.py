@@ -7,11 +7,15 @@ import ale_py
 import gin
 import numpy as np
 
+from dopamine_like.environments.normalization import Normalizer
+from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec, Step
 from dopamine_like.settings import Count, PositiveCount
 
 _STICKY_PROBABILITY = 0.25  # Machado et al. (2018)
 _MOST_FRAMES = 2**31 - 1
+_WIDEST_SCREEN = 512
+_LONGEST_WAIT = 3_600  # A minute.
 
 
 @gin.configurable
@@ -27,6 +31,8 @@ class AtariPreprocessing:
         terminal_on_life_loss: A lost life cuts the bootstrap. The game and its score go on.
         sticky_actions: Each frame repeats the previous action with probability 0.25.
         full_action_space: Offer all 18 actions, not only those that the game uses.
+        fire_reset: Press FIRE as a game starts. The first action after a lost life is FIRE too,
+            whatever the agent chose. A game without FIRE is left alone.
     """
 
     frame_skip: PositiveCount = 4
@@ -36,12 +42,14 @@ class AtariPreprocessing:
     terminal_on_life_loss: bool = True
     sticky_actions: bool = False
     full_action_space: bool = False
+    fire_reset: bool = False
 
 
 class AtariSimulator:
     """A `Simulator` of N copies of one game."""
 
     steps_between_seeds = 10_000  # Seeding reloads the ROM, which costs about 300 steps.
+    normalizers: tuple[Normalizer, ...] = ()
 
     def __init__(
         self,
@@ -52,6 +60,16 @@ class AtariSimulator:
         grayscale: bool = True,  # Colour is for videos; the spec does not describe it.
     ) -> None:
         height, width = np.broadcast_to(preprocessing.screen_size, 2).tolist()
+        if max(height, width) > _WIDEST_SCREEN:
+            raise UserError(
+                f"AtariPreprocessing.screen_size can be at most {_WIDEST_SCREEN}. The games' own "
+                "screens are 210 by 160."
+            )
+        for name in ("frame_skip", "noop_max"):
+            if getattr(preprocessing, name) > _LONGEST_WAIT:
+                raise UserError(
+                    f"AtariPreprocessing.{name} can be at most {_LONGEST_WAIT:,} frames."
+                )
         # Every argument is explicit, since several of ALE's defaults are not the papers'.
         self._emulators = ale_py.AtariVectorEnv(
             game,
@@ -74,14 +92,18 @@ class AtariSimulator:
             episodic_life=False,  # It would restart the game at the first lost life.
             life_loss_info=False,  # It would make a lost life look like the game's end.
             reward_clipping=False,  # It would lose the score.
-            use_fire_reset=False,
+            use_fire_reset=preprocessing.fire_reset,
         )
         self._terminal_on_life_loss = preprocessing.terminal_on_life_loss
         self._lives = np.zeros(num_envs, np.int32)
+        actions = self._emulators.ale.get_action_set()
+        fires = preprocessing.fire_reset and ale_py.Action.FIRE in actions
+        self._fire = actions.index(ale_py.Action.FIRE) if fires else None
+        self._lost_life = np.zeros(num_envs, bool)
         self.spec = Spec(
             shape=(height, width),
             dtype="uint8",
-            num_actions=len(self._emulators.ale.get_action_set()),
+            num_actions=len(actions),
             decode=lambda frame: frame[:, :, None].copy(),  # As Dopamine gives it.
         )
 
@@ -92,15 +114,18 @@ class AtariSimulator:
         options = None if which.all() else {"reset_mask": which}
         stacks, info = self._emulators.reset(seed=seeds, options=options)
         self._lives = info["lives"]
+        self._lost_life[which] = False
         return stacks[which, 0]
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, Step]:
+        if self._fire is not None:
+            actions = np.where(self._lost_life, self._fire, actions)
         stacks, reward, terminated, truncated, info = self._emulators.step(actions)
         ended = terminated | truncated
         # Where a game has ended, the count of lives is already the next game's.
-        lost_life = (info["lives"] < self._lives) & ~ended
+        self._lost_life = (info["lives"] < self._lives) & ~ended
         self._lives = info["lives"]
-        cut = terminated | (lost_life & self._terminal_on_life_loss)
+        cut = terminated | (self._lost_life & self._terminal_on_life_loss)
         return stacks[:, 0], Step(
             reward=reward.astype(np.float64),
             discount=(~cut).astype(np.float32),

@@ -7,6 +7,7 @@ import numpy as np
 from dopamine_like import seeds, state
 from dopamine_like.environments import gym, names
 from dopamine_like.environments.atari import AtariPreprocessing, AtariSimulator
+from dopamine_like.environments.normalization import Normalization
 from dopamine_like.environments.simulator import Simulator
 from dopamine_like.errors import TrainingError
 from dopamine_like.interfaces import Step
@@ -31,6 +32,7 @@ class Environments:
     Attributes:
         observation: What to act on next, [N, ...]. Each step overwrites this and `first`.
         first: Where that observation begins an episode, [N].
+        normalization: The statistics of any normalising wrappers.
         finished: The episodes that the last step ended.
     """
 
@@ -50,6 +52,7 @@ class Environments:
         )
         self.spec, self.encode = self._simulator.spec, self._simulator.encode
         self.num_envs = num_envs
+        self.normalization = Normalization(self._simulator, num_envs)
         self.observation = np.zeros((num_envs, *self.spec.shape), self.spec.dtype)
         self._flicker = flicker
         self._unobscured = np.zeros_like(self.observation)
@@ -107,6 +110,7 @@ class Environments:
             "seeds": self._seeds,
             "rng": self._rng,
             **state.attributes(self, "_action_logs"),
+            **self.normalization.state(),
         }
 
     def resume(self) -> int:
@@ -120,14 +124,16 @@ class Environments:
         actions = np.zeros((longest, self.num_envs), np.int64)
         for index, log in enumerate(self._action_logs):
             actions[longest - len(log) :, index] = log
-        replayed = self._simulator.reset(np.ones(self.num_envs, bool), self._seeds)
+        statistics = self.normalization.current
+        replayed = self._reset(np.ones(self.num_envs, bool))
         for time in range(longest + 1):
             # Shorter logs start later, so that all arrive together.
             if time and (starting := lengths == longest - time).any():
-                replayed[starting] = self._simulator.reset(starting, self._seeds[starting])
+                replayed[starting] = self._reset(starting)
             if time < longest:
                 replayed, _ = self._simulator.step(self._made_legal(actions[time], replayed))
         strayed = (replayed != self._unobscured).reshape(self.num_envs, -1).any(axis=1)
+        self.normalization.restore(strayed, statistics)
         self._reseed(strayed)
         return int(strayed.sum())
 
@@ -151,11 +157,17 @@ class Environments:
     def _log_lengths(self) -> np.ndarray:
         return np.array([len(log) for log in self._action_logs])
 
+    def _reset(self, which: np.ndarray) -> np.ndarray:
+        """Takes environments to where their action logs begin."""
+        self.normalization.rewind(which)
+        return self._simulator.reset(which, self._seeds[which])
+
     def _reseed(self, which: np.ndarray) -> None:
         if not which.any():
             return
         self._seeds[which] = seeds.environment_seeds(self._rng, self._stream, int(which.sum()))
-        self._unobscured[which] = self._simulator.reset(which, self._seeds[which])
+        self.normalization.mark(which)
+        self._unobscured[which] = self._reset(which)
         self.observation[which] = self._flickered(self._unobscured[which])
         self.first[which] = True
         self._scores[which] = self._lengths[which] = 0

@@ -55,14 +55,19 @@ def _create(
         environment = create(**arguments)
     except TypeError as error:
         cause = str(error).splitlines()[0]
-        raise UserError(
-            f"Cannot make {name}: {cause}. Its arguments go in a binding such as "
-            "\"GymEnvironment.arguments={'size': 5}\"."
-        ) from error
+        hint = ""
+        if "argument" in cause:
+            hint = (
+                " Its arguments go in a binding such as \"GymEnvironment.arguments={'size': 5}\"."
+            )
+        raise UserError(f"Cannot make {name}: {cause}.{hint}") from error
     if py_environment.is_one(environment):
         return py_environment.AsGymnasium(environment)
     if not isinstance(environment, gymnasium.Env):
-        raise UserError(f"{name} gives a {type(environment).__name__}, not a gymnasium.Env.")
+        raise UserError(
+            f"{name} gives a {type(environment).__name__}, not a gymnasium.Env. One that was "
+            "written for the old `gym` package can be wrapped by Shimmy."
+        )
     return minatar.repeatable(environment) if name.startswith(minatar.NAMESPACE) else environment
 
 

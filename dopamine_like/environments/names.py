@@ -4,6 +4,7 @@ import functools
 import re
 
 import ale_py.roms
+import gymnasium
 
 # These have no one-player mode, and loading one ends the process without an exception.
 _MULTIPLAYER_ONLY = frozenset({"combat", "joust", "maze_craze", "warlords"})
@@ -12,8 +13,6 @@ _ATARI_SPELLING = re.compile(
     r"(?:NoFrameskip|Deterministic)?(?P<version>-v\d+)?",
     re.IGNORECASE,
 )
-_ALSO_IN_GYMNASIUM = frozenset({"blackjack"})
-_ATARI_VERSIONS = (None, "-v0", "-v4", "-v5")
 
 
 @functools.cache
@@ -24,17 +23,34 @@ def atari_games() -> tuple[str, ...]:
 def atari_game(name: str) -> str | None:
     """Returns the ROM that `name` spells, such as "pong" for "ALE/Pong-v5", or None."""
     match = _ATARI_SPELLING.fullmatch(name)
-    if not match or match["version"] not in _ATARI_VERSIONS:
+    if not match or _is_registered_by_others(name):
         return None
     game = {_letters(game): game for game in atari_games()}.get(_letters(match["game"]))
-    if game in _ALSO_IN_GYMNASIUM and match["version"] and not match["ale"]:
-        return None
-    return game
+    if match["version"] in ("-v0", "-v4") and not match["ale"]:
+        # Only the older games ever had such ids. So Tetris-v0 is someone's own, known here or not.
+        return game if game and _letters(game) in _games_with_old_ids() else None
+    return game if match["version"] in (None, "-v0", "-v4", "-v5") else None
 
 
 def canonical(name: str) -> str:
     """Returns one spelling for each environment."""
-    return atari_game(name) or name
+    game = atari_game(name)
+    return f"ALE/{game}" if game and _is_registered_by_others(game) else game or name
+
+
+def _is_registered_by_others(name: str) -> bool:
+    entry = gymnasium.registry.get(name)
+    return entry is not None and not _is_ales(entry)
+
+
+def _is_ales(entry: gymnasium.envs.registration.EnvSpec) -> bool:
+    return str(entry.entry_point).startswith("ale_py.")
+
+
+@functools.cache
+def _games_with_old_ids() -> frozenset[str]:
+    entries = gymnasium.registry.values()
+    return frozenset(_letters(e.kwargs["game"]) for e in entries if _is_ales(e) and e.version == 4)
 
 
 def _letters(name: str) -> str:

@@ -1,7 +1,9 @@
 """Steps environments in other processes.
 
 They are plain subprocesses, because `multiprocessing` would either fork TensorFlow, which hangs,
-or run the user's script again. Each ends when its input closes, so none outlives a killed run.
+or run the user's script again. Each ends when its input closes. In case one hangs, or leaves
+processes of its own, they share a process group with a guard, which kills the group when the run
+has ended.
 """
 
 import contextlib
@@ -10,6 +12,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -22,6 +25,8 @@ from dopamine_like.errors import ExplainedError, TrainingError
 from dopamine_like.interfaces import Step
 
 _SECONDS_TO_CLOSE = 3
+# The run alone holds the guard's input, so `read` returns when the run ends, however it does.
+_GUARD = f"trap '' TERM HUP; read line; sleep {_SECONDS_TO_CLOSE}; kill -s KILL 0"
 
 
 class ProcessSimulator:
@@ -37,14 +42,23 @@ class ProcessSimulator:
     ) -> None:
         self.spec, self.encode = example.spec, example.encode
         self.steps_between_seeds = example.steps_between_seeds
+        self.normalizers = example.normalizers
         self._shares = np.array_split(np.arange(num_envs), processes)
+        # A group of their own is also out of reach of Ctrl-C, after which the run still steps.
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
         self._children = [
             subprocess.Popen(
                 [sys.executable, "-Pc", f"import {__name__} as m; m.serve()"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                start_new_session=True,  # Out of reach of Ctrl-C, after which the run still steps.
+                process_group=self._guard.pid,
             )
             for _ in self._shares
         ]
@@ -56,27 +70,45 @@ class ProcessSimulator:
             raise
 
     def reset(self, which: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        all_seeds = np.zeros(len(which), seeds.dtype)
-        all_seeds[which] = seeds
-        requests = {
-            i: ("reset", which[share], all_seeds[share][which[share]])
-            for i, share in enumerate(self._shares)
-            if which[share].any()
-        }
-        return np.concatenate(self._ask(requests))
+        return np.concatenate(self._ask_some("reset", which, seeds))
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, Step]:
         answers = self._ask({i: ("step", actions[share]) for i, share in enumerate(self._shares)})
         observations, steps = zip(*answers, strict=True)
         return np.concatenate(observations), Step(*map(np.concatenate, zip(*steps, strict=True)))
 
+    def statistics(self) -> np.ndarray:
+        return np.concatenate(self._ask(dict.fromkeys(range(len(self._shares)), ("statistics",))))
+
+    def set_statistics(self, which: np.ndarray, tables: np.ndarray, freeze: bool) -> None:
+        self._ask_some("set_statistics", which, tables, freeze)
+
     def close(self) -> None:
+        if self._guard.returncode is not None:
+            return
         for child in self._children:
-            try:
-                child.communicate(timeout=_SECONDS_TO_CLOSE)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                child.wait()
+            with contextlib.suppress(BrokenPipeError):
+                child.stdin.close()  # type: ignore[union-attr]
+            child.stdout.close()  # type: ignore[union-attr]
+        deadline = time.monotonic() + _SECONDS_TO_CLOSE
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            for child in self._children:
+                child.wait(deadline - time.monotonic())
+        os.killpg(self._guard.pid, signal.SIGKILL)
+        for child in self._children:
+            child.kill()  # It may have left the group.
+            child.wait()
+        self._guard.communicate()
+
+    def _ask_some(self, method: str, which: np.ndarray, rows: np.ndarray, *rest: Any) -> list[Any]:
+        """`rows` has one for each environment that `which` marks."""
+        row_of = np.cumsum(which) - 1
+        requests = {
+            i: (method, which[share], rows[row_of[share[which[share]]]], *rest)
+            for i, share in enumerate(self._shares)
+            if which[share].any()
+        }
+        return self._ask(requests)
 
     def _ask(self, requests: dict[int, tuple[Any, ...]]) -> list[Any]:
         answers = []

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dopamine_like.environments.normalization import Normalizer
 from dopamine_like.interfaces import Spec, Step
 
 
@@ -12,6 +13,7 @@ class Simulator(Protocol):
 
     spec: Spec
     steps_between_seeds: int  # How long an action log may grow; seeding has its price.
+    normalizers: tuple[Normalizer, ...]  # If it has any, it is `Normalizing` too.
 
     def encode(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """Puts one observation, as the environment emits it, in the spec's form."""

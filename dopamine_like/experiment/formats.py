@@ -3,6 +3,8 @@
 Each file is judged by its own content, since a kill can leave a folder of mixed versions.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dopamine_like.environments import names
@@ -10,13 +12,21 @@ from dopamine_like.experiment import gin_source
 from dopamine_like.experiment.gin_source import Statement
 from dopamine_like.experiment.snapshots import Snapshot
 
-VERSION = 2
+VERSION = 3
 
 _STAMP = "format_version"
-_HOW_FORMAT_1_READ_OBSERVATIONS = """
-GymEnvironment.action_mask = False
-GymEnvironment.split_observations = False
-"""
+# Bindings that a format added, with the values that keep an older run as it was.
+_ADDED_IN_FORMAT_2 = {
+    "GymEnvironment.action_mask": False,
+    "GymEnvironment.split_observations": False,
+}
+ADDED_IN_FORMAT_3 = {
+    "GymEnvironment.find_channels": False,
+    "GymEnvironment.scale_by_bounds": False,
+    "GymEnvironment.introspect": False,
+    "GymEnvironment.max_observation_size": None,
+    "AtariPreprocessing.fire_reset": False,
+}
 
 
 def stamped(checkpoint: Snapshot) -> Snapshot:
@@ -35,10 +45,25 @@ def current(checkpoint: Snapshot) -> Snapshot:
 
 
 def current_config(statements: list[Statement]) -> list[Statement]:
-    """Format 1 knew no masks, and flattened any Dict or Tuple. Its networks were built for that."""
+    """Adds the bindings that an older run lacks. Its networks were built for those values."""
     values = gin_source.values(statements)
-    if "GymEnvironment.action_mask" in values or names.atari_game(
-        str(values.get("Runner.environment"))
-    ):
-        return statements
-    return [*gin_source.from_text(_HOW_FORMAT_1_READ_OBSERVATIONS, "config.gin"), *statements]
+    lacking = {key: old for key, old in _older_ways(values).items() if key not in values}
+    return [*_statements(lacking), *statements]
+
+
+def kept(saved: dict[str, Any]) -> list[Statement]:
+    """A run reads and plays its environment as at its start, whatever the presets say now."""
+    values = {key: saved.get(key, old) for key, old in _older_ways(saved).items()}
+    return _statements({k: v for k, v in values.items() if v is None or isinstance(v, int)})
+
+
+def _older_ways(values: dict[str, Any]) -> dict[str, Any]:
+    is_atari = names.atari_game(str(values.get("Runner.environment")))
+    owner = "AtariPreprocessing." if is_atari else "GymEnvironment."
+    added = _ADDED_IN_FORMAT_2 | ADDED_IN_FORMAT_3
+    return {key: old for key, old in added.items() if key.startswith(owner)}
+
+
+def _statements(values: dict[str, Any]) -> list[Statement]:
+    text = "".join(f"{key} = {value}\n" for key, value in values.items())
+    return list(gin_source.from_text(text, "config.gin"))

@@ -31,6 +31,12 @@ def check(saved: SavedAgent, path: str | os.PathLike[str]) -> None:
         raise UserError(f"Cannot write {path}: it is a folder.")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise UserError(f"Cannot write {path}: {path.parent} is not a folder that can be written.")
+    with files.explained(path, UserError):
+        if path.exists() and path.stat().st_size and not encoders.wrote(path):
+            raise UserError(
+                f"{path} exists, and is not a video that `evaluate` wrote. Choose another name, "
+                "or delete it."
+            )
     with _filmed(saved) as (camera, environments, _):
         camera.picture(environments.observation[0])
 
@@ -61,6 +67,8 @@ def _filmed(
     camera = cameras.camera(runner.environment, limit)
     environments = Environments(runner.environment, 1, limit, runner.test_flicker, camera.simulator)
     with contextlib.closing(environments):
+        if environments.normalization.normalizers:
+            environments.normalization.frozen = saved.environments.normalization.frozen
         rng = seeds.generator(runner.seed, _STREAM)
         environments.start(rng, _STREAM)
         yield camera, environments, rng

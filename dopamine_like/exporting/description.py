@@ -12,19 +12,31 @@ from dopamine_like.agents.asynchronous.agent import AsyncAgent
 from dopamine_like.agents.network_agent import NetworkAgent
 from dopamine_like.environments import frames, names
 from dopamine_like.environments.atari import AtariPreprocessing
+from dopamine_like.environments.normalization import Normalization
 from dopamine_like.exporting.model import ACTION, NEXT_STATE, STATE, VALUES, input_name
 from dopamine_like.interfaces import Part
 
 _WIDTH = 100
+_NORMALIZED = (
+    " The environment's NormalizeObservation must use the statistics of training, which the"
+    ' description holds under "normalization": (x - mean) / sqrt(variance + epsilon).'
+)
 
 
 def gives_log_probabilities(agent: object) -> bool:
     return isinstance(agent, AsyncAgent) and (agent.rule is None or agent.rule.has_critic)
 
 
-def describe(agent: NetworkAgent, model: keras.Model, environment: str) -> dict[str, Any]:
+def describe(
+    agent: NetworkAgent,
+    model: keras.Model,
+    environment: str,
+    normalization: Normalization | None = None,
+) -> dict[str, Any]:
     """Returns plain data. The run's config must be in force."""
-    meanings = {input_name(part): _meaning(agent, part) for part in agent.spec.parts} | {
+    normalized = _NORMALIZED * bool(normalization and normalization.changes_observations)
+    meanings = {input_name(part): _meaning(agent, part) + normalized for part in agent.spec.parts}
+    meanings |= {
         frames.MASK: "True for each action that is legal now.",
         STATE: f"Zeros at an episode's start, and then the {NEXT_STATE} of the step before.",
         NEXT_STATE: "The LSTM's output and cell.",
@@ -45,8 +57,11 @@ def describe(agent: NetworkAgent, model: keras.Model, environment: str) -> dict[
         "outputs": listed(model.output),
     }
     if names.atari_game(environment):
-        description["atari"] = dataclasses.asdict(AtariPreprocessing()) | {"use_fire_reset": False}
-        del description["atari"]["terminal_on_life_loss"]  # It matters to learning alone.
+        description["atari"] = atari = dataclasses.asdict(AtariPreprocessing())
+        atari["use_fire_reset"] = atari.pop("fire_reset")  # As ale_py names it.
+        del atari["terminal_on_life_loss"]  # It matters to learning alone.
+    if normalization and normalization.changes_observations:
+        description["normalization"] = normalization.of_observations()
     return description
 
 
@@ -74,7 +89,8 @@ def _meaning(agent: NetworkAgent, part: Part) -> str:
             pieces.append(f"[{start}:{stop}] is {_piece(path, leaf, 'flattened')}")
             start = stop
         text = f"A vector in which {'; '.join(pieces)}."
-    text += " Do not scale it" + (": the model divides by 255." if part.is_pixels else ".")
+    scaling = part.describe_scaling()
+    text += " Do not scale it" + (f": in the model it is {scaling}." if scaling else ".")
     if agent.stack_size > 1:
         text += (
             f" Axis 1 stacks the last {agent.stack_size} steps, oldest first, with zeros for those "
@@ -93,10 +109,11 @@ def _piece(path: frames.Path, leaf: Any, if_numbers: str) -> str:
 
 def _screen(atari: AtariPreprocessing, height: int, width: int) -> str:
     pooled = ", at each pixel the brighter of the last two frames" if atari.max_pool else ""
+    fire = " Press FIRE as a game starts, and after each lost life." * atari.fire_reset
     return (
         f"Hold each action for {atari.frame_skip} frames. Take the grey screen{pooled}, and shrink "
         f"it to {height} rows of {width} by area averaging, as ale_py.AtariVectorEnv does. Actions "
-        f"index the {'full' if atari.full_action_space else 'minimal'} action set."
+        f"index the {'full' if atari.full_action_space else 'minimal'} action set.{fire}"
     )
 
 

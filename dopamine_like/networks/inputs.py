@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
 from keras import ops
 
 from dopamine_like.interfaces import Part, Spec
-
-_BRIGHTEST = 255
 
 
 def holds_pixels(spec: Spec) -> bool:
@@ -18,7 +17,8 @@ def holds_pixels(spec: Spec) -> bool:
 def input_shape(part: Part, stack_size: int) -> tuple[int, ...]:
     """Grids become [height, width, stack x channels]. Anything else becomes a vector."""
     if part.is_grid:
-        return (*part.shape[:2], stack_size * math.prod(part.shape[2:]))
+        height, width, channels = part.grid_shape
+        return height, width, stack_size * channels
     return (stack_size * math.prod(part.shape),)
 
 
@@ -33,12 +33,29 @@ def encode(stacks: Any, spec: Spec, dtype: str) -> list[Any]:
 
 
 def encode_part(stacks: Any, part: Part, dtype: str) -> Any:
-    """Pixels are scaled to [0, 1]; nothing else is."""
-    shape = input_shape(part, stacks.shape[1])
-    if part.is_grid:
-        stacks = ops.moveaxis(stacks, 1, 3)
-    inputs = ops.cast(ops.reshape(stacks, (-1, *shape)), "float32")
-    return ops.cast(inputs * (1 / _BRIGHTEST) if part.is_pixels else inputs, dtype)
+    """Maps [B, S, *part.shape] to [B, *input_shape], scaled."""
+    stack_size = stacks.shape[1]
+
+    def arranged(x: Any) -> Any:
+        if part.leading_axes:
+            planes = stack_size * math.prod(part.shape[: part.leading_axes])
+            x = ops.reshape(x, (-1, planes, *part.shape[part.leading_axes :]))
+        if part.is_grid:
+            x = ops.moveaxis(x, 1, 3)
+        return ops.reshape(x, (-1, *input_shape(part, stack_size)))
+
+    # Bytes are quicker to move than floats, so one scale for all is applied after the move.
+    if np.ndim(part.scale) or np.ndim(part.offset):
+        return ops.cast(arranged(_scaled(stacks, part)), dtype)
+    return ops.cast(_scaled(arranged(stacks), part), dtype)
+
+
+def _scaled(x: Any, part: Part) -> Any:
+    x = ops.cast(x, "float32")
+    if np.any(part.offset):
+        # An entry with an offset cannot be 0, unless it is a blank, and that must stay one.
+        x = (x - part.offset) * ops.cast(ops.not_equal(x, 0), "float32")
+    return x * part.scale if np.any(part.scale != 1) else x
 
 
 def _unpacked(stacks: Any, part: Part) -> Any:

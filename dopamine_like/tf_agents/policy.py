@@ -40,7 +40,12 @@ class TrainedPolicy(TFPolicy):
         trust_code: bool = False,
         observation_and_action_constraint_splitter: Callable[[Any], Any] | None = None,
     ) -> None:
-        with export.opened(base_dir, checkpoint, trust_code) as (agent, _):
+        with export.opened(base_dir, checkpoint, trust_code) as (agent, saved):
+            if saved.environments.normalization.changes_observations:
+                raise UserError(
+                    "This agent needs the statistics of its environment's NormalizeObservation, "
+                    "which a TFPolicy cannot restore. Use load_policy, or export it."
+                )
             network, spec = model.build(agent), agent.spec
         state_spec = {}
         for part in spec.parts if agent.stack_size > 1 else ():

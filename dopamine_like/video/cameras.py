@@ -71,9 +71,7 @@ def _on_atari(game: str, max_steps: int) -> Camera:
 def _on_gymnasium(name: str, max_steps: int) -> Camera:
     settings = GymEnvironment()
     environment = _rendering(name, settings.arguments or {})
-    simulator = GymSimulator(
-        lambda: environment, max_steps, settings.action_mask, settings.split_observations
-    )
+    simulator = GymSimulator(lambda: environment, max_steps, settings.reading())
     spec, inner = simulator.spec, environment.unwrapped
 
     def picture(frame: np.ndarray) -> np.ndarray | None:
@@ -108,6 +106,12 @@ def _rendering(name: str, arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
 
 def _observed_image(frame: np.ndarray, spec: Spec) -> np.ndarray | None:
     part = next((part for part in spec.parts if part.is_grid), None)
-    if part is None or not spec.packed:
-        return frame if part else None
-    return frames.unpacked(frame, part)
+    if part is None:
+        return None
+    image = frames.unpacked(frame, part) if spec.packed else frame
+    if part.leading_axes:  # Of stacked frames, the newest is shown.
+        planes = image.reshape(-1, *part.shape[part.leading_axes :])
+        is_colour = planes.ndim == 3 and part.shape[-3] == 3
+        image = np.moveaxis(planes[-3:], 0, 2) if is_colour else planes[-1]
+    # Bytes that are not brightnesses are stretched, as floats are.
+    return image.astype(float) if part.is_pixels and np.any(part.scale > 1 / 255) else image

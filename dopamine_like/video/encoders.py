@@ -16,6 +16,8 @@ from dopamine_like.errors import TrainingError, UserError
 GIF_BYTES = 4_000_000
 _GIF_FRAME_RATE = 25  # At most. Browsers slow down a GIF that asks for much more.
 _CLEAR = 63  # The index of unchanged pixels, which follows the colours.
+_MAKER = "Filmed by dopamine-like"
+_HEADER_BYTES = 2**22  # An MP4's comment follows its index of frames.
 
 # Takes frames, their number a second and a path. Returns whether the file holds them all.
 Encoder = Callable[[Iterator[Image.Image], float, Path], bool]
@@ -31,10 +33,17 @@ def for_file(path: Path) -> Encoder:
     raise UserError(f"A video's name must end in .mp4 or .gif, and {path} does not.")
 
 
+def wrote(path: Path) -> bool:
+    """Whether one of these encoders wrote this file."""
+    with path.open("rb") as file:
+        return _MAKER.encode() in file.read(_HEADER_BYTES)
+
+
 def _gif(frames: Iterator[Image.Image], rate: float, path: Path) -> bool:
     """Pillow's `save` would hold every frame. This stores each one's changes, and lets it go."""
     stride, previous = math.ceil(rate / _GIF_FRAME_RATE), None
     milliseconds = round(1000 * stride / rate, -1)
+    header = {"loop": 0, "comment": _MAKER}
     with path.open("wb") as file:
         for frame in itertools.islice(frames, 0, None, stride):
             pixels = np.asarray(frame)
@@ -42,7 +51,7 @@ def _gif(frames: Iterator[Image.Image], rate: float, path: Path) -> bool:
             palette = indexed.getpalette() or []
             indexed.putpalette(palette + [0] * (3 * (_CLEAR + 1) - len(palette)))
             if previous is None:
-                file.writelines(GifImagePlugin.getheader(indexed.copy(), info={"loop": 0})[0])
+                file.writelines(GifImagePlugin.getheader(indexed.copy(), info=header)[0])
             else:
                 red, green, blue = np.moveaxis(pixels == previous, 2, 0)
                 indexed.paste(_CLEAR, mask=Image.fromarray(red & green & blue))
@@ -60,7 +69,8 @@ def _mp4(frames: Iterator[Image.Image], rate: float, path: Path) -> bool:
     first = next(frames)
     source = f"-f rawvideo -pix_fmt rgb24 -s {first.width}x{first.height} -r {rate} -i -"
     target = "-c:v libx264 -preset veryfast -pix_fmt yuv420p -movflags +faststart -f mp4"
-    command = [_ffmpeg(), *f"-y -v error {source} {target}".split(), str(path.absolute())]
+    command = [_ffmpeg(), *f"-y -v error {source} {target}".split()]
+    command += ["-metadata", f"comment={_MAKER}", str(path.absolute())]
     # If it stops early, it says why itself and its status shows it.
     with (
         contextlib.suppress(BrokenPipeError),

@@ -1,0 +1,31 @@
+"""Says in a few words what a built network is made of."""
+
+import collections
+import math
+
+import keras
+
+from dopamine_like.networks.noisy import NoisyDense
+from dopamine_like.networks.q_function import QFunction
+
+_NOUNS = {
+    keras.layers.Conv2D: "convolution",
+    keras.layers.Dense: "dense layer",
+    NoisyDense: "noisy layer",
+}
+
+
+def describe(network: QFunction) -> str:
+    """Returns words such as "3 convolutions, 2 dense layers, 1,687,206 weights"."""
+    torso, core, head = network.parts[:3]
+    nouns = [*_nouns(torso), *(["LSTM"] if core else []), *_nouns(head)]
+    counts = collections.Counter(nouns)
+    counts["weight"] = sum(math.prod(weight.shape) for weight in network.weights)
+    return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+
+
+def _nouns(layer: keras.Layer) -> list[str]:
+    if isinstance(layer, keras.Model):
+        return [noun for inner in layer.layers for noun in _nouns(inner)]
+    known = [noun for kind, noun in _NOUNS.items() if isinstance(layer, kind)]
+    return known or [f"{type(layer).__name__} layer"] * bool(layer.weights)
