@@ -37,3 +37,17 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """Returns " Did you mean ...?" with the known name nearest to `name`, if any is near."""
     nearest = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def suggest_for_typo(name: str, known: Iterable[str]) -> str:
+    """As `suggest`, but only for one slip of the keys: a name that is merely alike may do harm."""
+    meant = [other for other in known if other != name and _one_slip(name.lower(), other.lower())]
+    return f" Did you mean {' or '.join(meant)}?" if meant else ""
+
+
+def _one_slip(typed: str, meant: str) -> bool:
+    """Whether they differ at most by a letter added, lost or changed, or by two swapped."""
+    a, b = typed, meant
+    while a and a[:1] == b[:1]:
+        a, b = a[1:], b[1:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or a[1::-1] + a[2:] == b

@@ -14,6 +14,17 @@ class Bounds:
     holds: Callable[[float], bool]
 
 
+@dataclasses.dataclass(frozen=True)
+class IdleIf:
+    """Says why a field may have no effect, for the message that refuses its binding.
+
+    It decides nothing. A dataclass with such a field is watched while a run is built, and whichever
+    of its fields are not read have no effect. So it must read each then, and only where it counts.
+    """
+
+    reason: str
+
+
 Count = Annotated[int, Bounds("a whole number, 0 or more", lambda x: x >= 0)]
 PositiveCount = Annotated[int, Bounds("a whole number, 1 or more", lambda x: x >= 1)]
 Fraction = Annotated[float, Bounds("a number from 0 to 1", lambda x: 0 <= x <= 1)]
@@ -51,7 +62,8 @@ def conform(value: Any, annotation: Any) -> Any:
     """Returns `value` as the annotated type, so 1e6 becomes a count and 1 a rate."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
-        return _conform_bounded(value, *arguments)
+        kind, note = arguments[:2]
+        return _conform_bounded(value, kind, note) if type(note) is Bounds else conform(value, kind)
     if origin in (typing.Union, types.UnionType):
         return _conform_any(value, arguments)
     if origin is Literal and value not in arguments:

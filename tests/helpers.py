@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import pytest
 import dopamine_like
 from dopamine_like import catalogue, seeds
 from dopamine_like.environments.batch import Environments
-from dopamine_like.experiment import config, files, gin_source
+from dopamine_like.experiment import composition, config, files, gin_source
 
 TESTS = Path(__file__).parent
 PROGRAM = [sys.executable, "-m", "dopamine_like"]
@@ -36,7 +37,19 @@ TINY = [
 
 
 def train_tiny(folder, *bindings, env="CartPole-v1", gin_files=CLASSIC, seed=None):
-    return dopamine_like.train(folder, env, seed, gin_files, [*TINY, *bindings])
+    """The budget has its place among the shipped values, so that some of it may go unused."""
+    with as_if_shipped(TINY):
+        return dopamine_like.train(folder, env, seed, gin_files, bindings)
+
+
+def as_if_shipped(bindings):
+    compose = composition.compose
+
+    def with_them(*arguments):
+        composed = compose(*arguments)
+        return composed._replace(own=config.defaults("\n".join(bindings)) + composed.own)
+
+    return mock.patch.object(composition, "compose", with_them)
 
 
 def slow(*cases):

@@ -3,7 +3,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from helpers import CLASSIC, TESTS
+from helpers import TESTS
 
 import dopamine_like
 from dopamine_like.cli.main import main
@@ -69,22 +69,29 @@ def test_a_name_does_not_depend_on_the_rest_of_the_sweep():
 
 
 @pytest.mark.parametrize(
-    ("common", "varied", "expected"),
+    ("env", "varied", "expected"),
     [
-        (CLASSIC, "without_replay", ["nature_dqn", "without_replay", "for_classic"]),
-        (["with_double", "for_classic"], "c51", ["c51", "with_double", "for_classic"]),
-        ([*CLASSIC, "own"], "with_double", ["nature_dqn", "with_double", "for_classic", "own"]),
-        (["own", "for_classic"], "with_double", ["own", "with_double", "for_classic"]),
-        (["for_classic"], "own", ["own", "for_classic"]),
-        (CLASSIC, "own", [*CLASSIC, "own"]),
-        (["own"], "rainbow", ["rainbow", "own"]),
+        ("CartPole-v1", "with_double", ["with_double"]),  # `train` adds the same to both arms.
+        ("CartPole-v1", "own.gin", ["own.gin"]),
+        ("CartPole-v1", "rainbow", ["rainbow", "for_classic"]),
+        ("CartPole-v1", "agent.gin", ["nature_dqn", "agent.gin", "for_classic"]),
+        ("Pong", "rainbow", ["rainbow"]),
+        ("Pong", "agent.gin", ["nature_dqn", "agent.gin"]),
     ],
 )
-def test_files_go_as_presets_switches_domains(common, varied, expected, tmp_path, monkeypatch):
+def test_all_arms_get_the_defaults_that_one_gets(env, varied, expected, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("own").touch()
-    [run] = planned(gin_files=common, vary=f"gin_files=[{varied!r}]")
-    assert given(run, "gin_files") == expected
+    Path("own.gin").write_text("DQNAgent.gamma = 0.9")
+    Path("agent.gin").write_text("Runner.agent = @Mine")
+    runs = planned(env, vary=f"gin_files=[None, {varied!r}]")
+    assert [given(run, "gin_files") for run in runs] == [[], expected]
+
+
+def test_the_configs_seed_holds_unless_seeds_are_given(tmp_path):
+    (own := tmp_path / "own.gin").write_text("S = 7\nRunner.seed = %S")
+    assert [run["seed"] for run in planned(gin_files=own, seeds=[])] == [7]
+    assert [run["seed"] for run in planned(gin_files=own, seeds=[1, 2])] == [1, 2]
+    assert [run["seed"] for run in planned(gin_files=own, seeds=[], vary="S=[3, 4]")] == [3, 4]
 
 
 def test_without_envs_the_config_names_the_environment():
@@ -116,6 +123,8 @@ def test_a_macro_varies():
         ("--vary=DQNAgent.gamma", "Cannot read --vary"),
         ("--vary=A.b=[1] --vary=A.b=[2]", "twice"),
         ("--vary=Runner.seed=[1]", "--seeds"),
+        ("--seeds=0,1 --gin_bindings=Runner.seed=5", "Drop one of them"),
+        ("--gin_bindings=Runner.seed=0.5", "whole number"),
         ("--seeds=0,-1", "whole numbers"),
         ("--gpus_per_run=1", "--ray_address"),
     ],

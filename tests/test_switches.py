@@ -6,7 +6,16 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import TINY, assert_same_run, configured, named, presets_of, slow, weights
+from helpers import (
+    TINY,
+    as_if_shipped,
+    assert_same_run,
+    configured,
+    named,
+    presets_of,
+    slow,
+    weights,
+)
 
 import dopamine_like
 from dopamine_like.agents import DQNAgent
@@ -35,13 +44,12 @@ SMALL = "\n".join(
 
 
 @pytest.fixture
-def train(tmp_path, monkeypatch):
+def train(tmp_path):
     """Trains with values that shrink any agent. As in a shipped file, some may go unused."""
-    read = config.files
-    monkeypatch.setattr(config, "files", lambda names: read(names) + config.defaults(SMALL))
 
     def call(gin_files, *bindings, env="CartPole-v1", name="run"):
-        rows = dopamine_like.train(tmp_path / name, env, 0, gin_files, bindings)
+        with as_if_shipped([SMALL]):
+            rows = dopamine_like.train(tmp_path / name, env, 0, gin_files, bindings)
         assert rows[-1]["updates"] > 0
         assert math.isfinite(rows[-1]["loss"])
         return tmp_path / name

@@ -1,9 +1,11 @@
 """Deep Q-learning (Mnih et al., 2015), and the switches that later papers added."""
 
 import dataclasses
+import inspect
 import math
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import gin
 import keras
@@ -12,6 +14,7 @@ import numpy as np
 from dopamine_like import seeds
 from dopamine_like.agents import exploration, optimizers
 from dopamine_like.agents.actor import ActionValues, Actor
+from dopamine_like.agents.exploration import EpsilonFunction
 from dopamine_like.agents.learner import Learner
 from dopamine_like.agents.network_agent import NetworkAgent
 from dopamine_like.agents.objective import Objective
@@ -33,9 +36,12 @@ from dopamine_like.replay.batch import Window
 from dopamine_like.replay.block import Block
 from dopamine_like.replay.memory import ReplayMemory
 from dopamine_like.replay.prioritized import Prioritized
-from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
+from dopamine_like.settings import Count, Fraction, IdleIf, Positive, PositiveCount
 
 _SPARE_ROWS = 64  # Without replay, the memory need only outlast one block.
+_IF_NOISY = IdleIf("noise explores in its place. See DQNAgent.epsilon_with_noise")
+_IF_NOT_NOISY = IdleIf("QNetwork.noisy is off")
+_IF_NO_DECAY = IdleIf("noise explores in epsilon's place, or DQNAgent.epsilon_fn does not decay")
 
 
 @gin.configurable(denylist=["spec", "seed"])
@@ -66,7 +72,7 @@ class DQNAgent(NetworkAgent):
     stack_size: PositiveCount = 4
     gamma: Fraction = 0.99
     loss: Loss | None = None
-    error_clip: Positive | None = 1.0
+    error_clip: Annotated[Positive | None, IdleIf("the distribution has a loss of its own")] = 1.0
     max_gradient_norm: Positive | None = None
 
     update_horizon: PositiveCount = 1
@@ -80,40 +86,29 @@ class DQNAgent(NetworkAgent):
 
     min_replay_history: Count = 50_000
     update_period: PositiveCount = 4
-    target_update_period: PositiveCount = 10_000
-    updates_per_block: PositiveCount = 8
+    target_update_period: Annotated[PositiveCount, IdleIf("there is no target network")] = 10_000
+    updates_per_block: Annotated[PositiveCount, IdleIf("there is no replay")] = 8
     overlap: bool = True
 
-    epsilon_fn: Callable[[int, int, int, float], float] = exploration.linearly_decaying_epsilon
-    epsilon_train: Fraction = 0.1
+    epsilon_fn: Annotated[EpsilonFunction, _IF_NOISY] = exploration.linearly_decaying_epsilon
+    epsilon_train: Annotated[Fraction, _IF_NOISY] = 0.1
     epsilon_eval: Fraction = 0.05
-    epsilon_decay_period: Count = 1_000_000
-    epsilon_with_noise: bool = False
-    noise_in_evaluation: bool = True
+    epsilon_decay_period: Annotated[Count, _IF_NO_DECAY] = 1_000_000
+    epsilon_with_noise: Annotated[bool, _IF_NOT_NOISY] = False
+    noise_in_evaluation: Annotated[bool, _IF_NOT_NOISY] = True
 
     def __post_init__(self) -> None:
-        self._sequential = bool(self.recurrence and self.recurrence.sequential)
-        self._refuse_meaningless_switches()
         self.returns = self.distribution or Expected(self.error_clip)
         self.online = self._new_network()
         self.values = self._action_values(self.online)
 
-    def idle_bindings(self) -> dict[str, str]:
-        idle = super().idle_bindings()
-        if self.distribution:
-            idle["DQNAgent.error_clip"] = "the distribution has a loss of its own."
-        if self.recurrence:
-            idle["QNetwork.hidden_units"] = "Recurrence.units takes its place."
-        if self._explores_by_noise():
-            idle["DQNAgent.epsilon_train"] = "noise explores. See DQNAgent.epsilon_with_noise."
-        return idle
-
     def policy(self, num_envs: int, rng: np.random.Generator) -> Actor:
         actor = super().policy(num_envs, rng)
-        actor.noise = self.noise_in_evaluation
+        actor.noise = self.online.is_noisy and self.noise_in_evaluation
         return actor
 
     def trainer(self, num_envs: int) -> ReplayTrainer:
+        self._refuse_meaningless_switches()
         if not self.replay and (num_envs > 1 or self.overlap):
             raise UserError(
                 "DQNAgent.replay = False needs Runner.num_envs = 1 and DQNAgent.overlap = False. "
@@ -121,6 +116,7 @@ class DQNAgent(NetworkAgent):
             )
         updates_per_block = self.updates_per_block if self.replay else 1
         block_length = math.ceil(updates_per_block * self.update_period / num_envs)
+        target_period = self.target_update_period if self.target_network else sys.maxsize
         memory = self.new_memory(num_envs)
         acting = self._new_network() if self.overlap else self.online
         rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION)
@@ -129,8 +125,8 @@ class DQNAgent(NetworkAgent):
             self.new_learner(memory, block_length * num_envs // self.update_period),
             memory,
             Block.empty(block_length, num_envs, self.spec),
-            Schedule(self.min_replay_history, self.update_period, self.target_update_period),
-            self._epsilon,
+            Schedule(self.min_replay_history, self.update_period, target_period),
+            self._epsilon_schedule(),
             refresh_actor=acting.follower_of(self.online) if self.overlap else None,
             watch=self._overflow_watch(num_envs),
         )
@@ -167,17 +163,23 @@ class DQNAgent(NetworkAgent):
         rng = seeds.generator(self.seed, seeds.Stream.REPLAY)
         return Learner(objective, optimizer, self.max_gradient_norm, memory, updates_per_call, rng)
 
+    @property
+    def _sequential(self) -> bool:
+        return bool(self.recurrence and self.recurrence.sequential)
+
     def _refuse_meaningless_switches(self) -> None:
         no_replay = "DQNAgent.replay = False (without_replay)"
         no_target = "DQNAgent.target_network = False (without_target)"
         prioritized = "DQNAgent.prioritization (with_prioritized)"
         recurrent = "DQNAgent.recurrence (with_recurrent)"
         double = "DQNAgent.double_dqn (with_double)"
+        burn_in = self.recurrence and self.recurrence.burn_in
         clashes = {
             (no_replay, prioritized): not self.replay and self.prioritization,
             (no_replay, recurrent): not self.replay and self.recurrence,
             (no_target, double): not self.target_network and self.double_dqn,
             ("Recurrence.sequential", prioritized): self._sequential and self.prioritization,
+            ("Recurrence.burn_in", "Recurrence.sequential"): self._sequential and burn_in,
         }
         for (one, other), clash in clashes.items():
             if clash:
@@ -196,12 +198,13 @@ class DQNAgent(NetworkAgent):
             return None
         return OverflowWatch(self.returns, self.gamma, num_envs, is_atari=self.spec.is_atari)
 
-    def _explores_by_noise(self) -> bool:
-        return self.online.is_noisy and not self.epsilon_with_noise
-
-    def _epsilon(self, step: int) -> float:
-        if self._explores_by_noise():
-            return 0.0
-        return self.epsilon_fn(
-            self.epsilon_decay_period, step, self.min_replay_history, self.epsilon_train
+    def _epsilon_schedule(self) -> Callable[[int], float]:
+        if self.online.is_noisy and not self.epsilon_with_noise:
+            return lambda step: 0.0
+        decay, warm_up, final = self.epsilon_fn, self.min_replay_history, self.epsilon_train
+        period = (
+            0
+            if inspect.unwrap(decay) is exploration.identity_epsilon
+            else self.epsilon_decay_period
         )
+        return lambda step: decay(period, step, warm_up, final)

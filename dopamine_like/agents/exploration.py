@@ -1,9 +1,12 @@
 """How actions are chosen from values, in which -inf marks an illegal action."""
 
 import sys
+from collections.abc import Callable
 
 import gin
 import numpy as np
+
+EpsilonFunction = Callable[[int, int, int, float], float]  # As the two functions below.
 
 _LEAST_LEGAL = -sys.float_info.max
 

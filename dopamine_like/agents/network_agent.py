@@ -30,9 +30,6 @@ class NetworkAgent:
         image_precision = Compute().image_precision()
         return image_precision if inputs.holds_pixels(self.spec) else "float32"
 
-    def idle_bindings(self) -> dict[str, str]:
-        return {} if self.online.is_noisy else {"QNetwork.noise_sigma": "QNetwork.noisy is off."}
-
     def weights(self) -> state.Tree:
         return state.numbered(self.online.weights)
 

@@ -1,11 +1,13 @@
 """How a recurrent network learns from replay (Hausknecht and Stone, 2015)."""
 
 import dataclasses
+from typing import Annotated
 
 import gin
 
-from dopamine_like.errors import UserError
-from dopamine_like.settings import Count, PositiveCount
+from dopamine_like.settings import Count, IdleIf, PositiveCount
+
+_IF_NO_REPLAY = IdleIf("it is for replay")
 
 
 @gin.configurable
@@ -22,14 +24,7 @@ class Recurrence:
     """
 
     units: PositiveCount = 512
-    unroll_length: PositiveCount = 10
-    sequential: bool = False
-    burn_in: Count = 0
-    batch_size: PositiveCount | None = None
-
-    def __post_init__(self) -> None:
-        if self.sequential and self.burn_in:
-            raise UserError(
-                "Recurrence.burn_in has no meaning with Recurrence.sequential, which carries the "
-                "true memory already."
-            )
+    unroll_length: Annotated[PositiveCount, _IF_NO_REPLAY] = 10
+    sequential: Annotated[bool, _IF_NO_REPLAY] = False
+    burn_in: Annotated[Count, _IF_NO_REPLAY] = 0
+    batch_size: Annotated[PositiveCount | None, _IF_NO_REPLAY] = None

@@ -9,7 +9,7 @@ flags.DEFINE_string("base_dir", None, "The run's folder.", FLAGS)
 flags.DEFINE_string("env", None, "An Atari game, a Gymnasium id, or module:Name.", FLAGS)
 flags.DEFINE_integer("seed", None, "Seed of all randomness.", lower_bound=0, flag_values=FLAGS)
 flags.DEFINE_multi_string(
-    "gin_files", [], "A Gin file or shipped config. Repeat it; later ones override.", FLAGS
+    "gin_files", [], "A Gin file or shipped config. Repeat it; your own override.", FLAGS
 )
 flags.DEFINE_multi_string(
     "gin_bindings", [], "A binding such as 'DQNAgent.gamma=0.9'. Repeat it as needed.", FLAGS
@@ -17,18 +17,12 @@ flags.DEFINE_multi_string(
 flags.DEFINE_integer(
     "episodes", None, "Episodes to play (default: the preset's).", lower_bound=1, flag_values=FLAGS
 )
-flags.DEFINE_enum(
-    "checkpoint",
-    None,
-    ["best", "last"],
-    "Weights (default: the preset's; export's is best).",
-    FLAGS,
-)
+flags.DEFINE_enum("checkpoint", None, ["best", "last"], "Weights (default: the preset's).", FLAGS)
 flags.DEFINE_string("out", None, "Where to write the result.", FLAGS)
 flags.DEFINE_string("format", None, "keras, saved_model or tflite (default: by the suffix).", FLAGS)
 flags.DEFINE_string("video", None, "Also film one episode, to this .mp4 or .gif file.", FLAGS)
 flags.DEFINE_list("envs", [], "Environments, or nature49, atari57 or atari100k.", FLAGS)
-flags.DEFINE_list("seeds", ["0"], "Seeds, such as 0,1,2.", FLAGS)
+flags.DEFINE_list("seeds", [], "Seeds, such as 0,1,2 (default: the config's, or 0).", FLAGS)
 flags.DEFINE_multi_string(
     "vary", [], "Values to try, as 'DQNAgent.gamma=[0.9, 0.99]'. Repeat it for a grid.", FLAGS
 )

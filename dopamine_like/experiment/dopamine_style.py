@@ -42,9 +42,6 @@ class Adapter:
     def bundle(self, saved: Any) -> None:
         _unbundle(self._agent, saved)
 
-    def idle_bindings(self) -> dict[str, str]:
-        return {}
-
     def weights(self) -> state.Tree:
         return state.attributes(self, "bundle")
 

@@ -4,7 +4,7 @@ import dataclasses
 import io
 import os
 import tokenize
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,11 @@ from dopamine_like.errors import UserError, suggest
 Statement = Any  # One of `config_parser`'s named tuples.
 Names = Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | None
 
+# Where statements come from, other than a file or an argument such as `seed`.
+BINDINGS, DEFAULTS = "gin_bindings", "the defaults"
+
+_GINS_HEADING = "# Parameters for Runner:\n# ====="
+_MOST_FILES = 2_000  # Files that each include the next twice would otherwise never end.
 _QUOTING = (
     "A value is a Python literal, such as 0.5, True or 'text'. "
     "On a command line, put the whole binding in double quotes: \"Name.parameter='text'\"."
@@ -27,6 +32,14 @@ class Reference:
     """An `@name` or a `%macro` that has not been looked up."""
 
     text: str
+
+    @property
+    def name(self) -> str:
+        return self.text.strip("@%()")
+
+    @property
+    def is_macro(self) -> bool:
+        return self.text.startswith("%")
 
     def __repr__(self) -> str:
         return self.text
@@ -60,20 +73,43 @@ def find(name: str, beside: Path) -> Path:
     )
 
 
-def from_file(path: Path, including: tuple[Path, ...] = ()) -> Iterator[Statement]:
-    if path in including:
-        cycle = " includes ".join(file.name for file in (*including, path))
-        raise UserError(f"Gin files include each other in a circle: {cycle}.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    yield from from_text(text, str(path), path.parent, (*including, path))
+def from_file(path: Path) -> Iterator[Statement]:
+    return (statement for _, statement in with_entries([path.absolute()]))
 
 
-def from_text(
-    text: str, source: str, beside: Path = Path(), including: tuple[Path, ...] = ()
-) -> Iterator[Statement]:
+def from_text(text: str, source: str) -> Iterator[Statement]:
+    return (statement for _, statement in with_entries(parse(text, source)))
+
+
+def with_entries(
+    items: Iterable[Path | Statement],
+) -> Iterator[tuple[Path | None, Statement]]:
+    """Follows files and includes. Each statement comes with the first shipped file on its way.
+
+    It keeps a stack of its own, so that deep includes do not meet Python's limit on recursion.
+    """
+    files: list[Path] = []
+    unread, count = [iter(items)], 0
+    while unread:
+        item = next(unread[-1], None)
+        if isinstance(item, config_parser.IncludeStatement):
+            item = find(item.filename, beside=files[-1].parent if files else Path())
+        if item is None:
+            del unread[-1], files[-1:]
+        elif not isinstance(item, Path):
+            yield next((file for file in files if file.parent == catalogue.folder()), None), item
+        elif item in files:
+            cycle = " includes ".join(file.name for file in (*files[files.index(item) :], item))
+            raise UserError(f"Gin files include each other in a circle: {cycle}.")
+        elif (count := count + 1) > _MOST_FILES:
+            raise UserError(f"A config may have {_MOST_FILES:,} includes, and this one has more.")
+        else:
+            files.append(item)
+            unread.append(iter(parse(_text_of(item), str(item))))
+
+
+def parse(text: str, source: str) -> list[Statement]:
+    """Leaves includes as they are."""
     stream = io.StringIO(text)
     stream.name = source
     try:
@@ -89,11 +125,16 @@ def from_text(
             f"{source}, line {min(error.args[1][0], last)}: a bracket or a quote that opens there "
             "or earlier is never closed."
         ) from error
-    for statement in statements:
-        if isinstance(statement, config_parser.IncludeStatement):
-            yield from from_file(find(statement.filename, beside), including)
-        elif not isinstance(statement, config_parser.BlockDeclaration):
-            yield statement
+    except RecursionError:
+        raise UserError(f"{source}: a value's brackets are nested too deeply.") from None
+    return [s for s in statements if not isinstance(s, config_parser.BlockDeclaration)]
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def is_binding(statement: Statement) -> bool:
@@ -116,13 +157,63 @@ def is_shipped(statement: Statement) -> bool:
     return Path(statement.location.filename).parent == catalogue.folder()
 
 
-def for_this_family(statements: Sequence[Statement]) -> list[Statement]:
+def is_users(statement: Statement) -> bool:
+    return statement.location.filename != DEFAULTS and not is_shipped(statement)
+
+
+def is_in_a_file(statement: Statement) -> bool:
+    return Path(statement.location.filename).is_absolute()
+
+
+def is_generated(statement: Statement) -> bool:
+    """Whether it is in a file that Gin wrote, such as a run's config.gin or a copy of one."""
+    return is_in_a_file(statement) and _GINS_HEADING in _text_of(Path(statement.location.filename))
+
+
+def check_arguments_agree(statements: Iterable[Statement]) -> None:
+    """An argument such as `seed` overrides a file. A binding beside it would be lost unnoticed."""
+    bound: dict[str, Any] = {}
+    for binding in filter(is_binding, statements):
+        name, source, value = key(binding), binding.location.filename, binding.value
+        if source == BINDINGS:
+            bound[name] = value
+        elif source != DEFAULTS and not is_in_a_file(binding) and bound.get(name, value) != value:
+            raise UserError(
+                f"--{source} gives {value!r}, and a binding gives {name} = {bound[name]!r}. "
+                "Drop one of them."
+            )
+
+
+def with_references(value: Any, replace: Callable[[Reference], Any]) -> Any:
+    """Returns the value with each reference in it replaced, however deep it lies."""
+    if isinstance(value, dict):
+        return dict(with_references(list(value.items()), replace))
+    if isinstance(value, list | tuple):
+        return type(value)(with_references(item, replace) for item in value)
+    return replace(value) if isinstance(value, Reference) else value
+
+
+def references(value: Any) -> list[Reference]:
+    found: list[Reference] = []
+    with_references(value, lambda reference: found.append(reference))
+    return found
+
+
+def referred_to(statements: Iterable[Statement]) -> set[str]:
+    """Returns the names after the `@`s of the last bindings."""
+    found = references(list(values(statements).values()))
+    return {reference.name for reference in found if not reference.is_macro}
+
+
+def for_this_family(statements: Sequence[Statement], also: Iterable[str] = ()) -> list[Statement]:
     """In a shipped config, `Name/binding` holds only in an experiment that refers to `@Name`.
 
     It is put into force without its scope, so that any later binding overrides it as usual.
+
+    Args:
+        also: More names that count as referred to.
     """
-    bound = values(statements).values()
-    names = {v.text.strip("@()") for v in bound if isinstance(v, Reference)}
+    names = {*referred_to(statements), *also}
     return [
         s._replace(scope="") if getattr(s, "scope", "") and is_shipped(s) else s
         for s in statements
@@ -132,4 +223,4 @@ def for_this_family(statements: Sequence[Statement]) -> list[Statement]:
 
 def where(statement: Statement) -> str:
     source, line = statement.location.filename, statement.location.line_num
-    return f"{source}, line {line}" if Path(source).is_file() else source
+    return f"{source}, line {line}" if is_in_a_file(statement) else source

@@ -18,6 +18,22 @@ _TABLES = ("_CONFIG", "_OPERATIVE_CONFIG", "_SINGLETONS")
 _lending = threading.RLock()
 
 
+class Key(NamedTuple):
+    """A parameter, under one spelling of its name."""
+
+    scope: str
+    selector: str  # With its module.
+    parameter: str
+
+    def __str__(self) -> str:
+        return f"{self.scope}/{self.selector}.{self.parameter}".lstrip("/")
+
+    @property
+    def short(self) -> str:
+        """As a saved config spells it."""
+        return str(self._replace(selector=gin.config._REGISTRY.minimal_selector(self.selector)))
+
+
 class Config(NamedTuple):
     bound: Table
     read: Table  # What Gin calls the operative config.
@@ -33,7 +49,7 @@ class Config(NamedTuple):
 
 
 class _ByThread(collections.UserDict[Any, Any]):
-    def __init__(self, own: dict[Any, Any], others: dict[Any, Any]) -> None:
+    def __init__(self, own: Any, others: Any) -> None:
         self._own, self._others, self._thread = own, others, threading.get_ident()
 
     @property
@@ -61,7 +77,27 @@ def find(name: str) -> gin.config.Configurable | None:
     return gin.config._REGISTRY[matches[0]] if len(matches) == 1 else None
 
 
-def as_text(table: Table) -> str:
+def is_ours(configurable: gin.config.Configurable) -> bool:
+    return configurable.selector.startswith("dopamine_like.")
+
+
+def key_of(name: str) -> Key:
+    return Key(*gin.config.ParsedBindingKey.parse(name).scope_selector_arg)
+
+
+def passed_on() -> dict[Key, Any]:
+    """Returns each value that a configurable has been called with, defaults included."""
+    return {
+        Key(*place, parameter): value
+        for place, values in current().read.items()
+        for parameter, value in values.items()
+    }
+
+
+def as_text(values: dict[Key, Any]) -> str:
+    table: Table = collections.defaultdict(dict)
+    for (scope, selector, parameter), value in values.items():
+        table[scope, selector][parameter] = value
     return gin.config._config_str(table, max_line_length=100)
 
 

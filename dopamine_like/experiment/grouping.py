@@ -39,16 +39,25 @@ def label(runs: list[Run]) -> dict[str, str]:
             own = group.settings
             differing = [k for k in own if any(s.get(k, own[k]) != own[k] for s in all_settings)]
             differing = differing or [k for k in own if any(k not in s for s in all_settings)]
-            departing = [k for k in own if shipped.get(k, own[k]) != own[k]]
+            departing = [k for k in own if shipped.get(k, own[k]) != own[k] and k != "Runner.agent"]
             words = [_short(key, own) for key in _telling(differing, own, all_settings)]
             text = " ".join([name + "*" * bool(departing and not words), *words])
             while text in departures:
                 text += "'"
-            keys = sorted({*differing, *departing})
+            keys = sorted({*differing, *departing, *_of_own_agent(own, shipped)})
             departures[text] = ", ".join(f"{key} = {own[key]!r}" for key in keys)
             for run in group.runs:
                 run.experiment = text
     return departures
+
+
+def _of_own_agent(settings: Settings, shipped: Settings) -> list[str]:
+    """Returns the bindings that name a subclass of a shipped agent, and set what it adds."""
+    agent = settings.get("Runner.agent")
+    if shipped.get("Runner.agent", agent) == agent:
+        return []
+    name = repr(agent).lstrip("@").rpartition(".")[2]
+    return ["Runner.agent", *(key for key in settings if key.split(".")[-2:-1] == [name])]
 
 
 def _groups(runs: list[Run]) -> list[_Group]:
@@ -71,7 +80,7 @@ def _groups(runs: list[Run]) -> list[_Group]:
 
 def _nearest_shipped(settings: Settings) -> tuple[str, str, Settings]:
     """Returns a preset with its switches, a domain or "", and what they bind together."""
-    agent = settings.get("Runner.agent")
+    agent, base = settings.get("Runner.agent"), _shipped_agent(settings)
     switches = {
         name: switch
         for name, switch in _shipped("switch").items()
@@ -79,7 +88,7 @@ def _nearest_shipped(settings: Settings) -> tuple[str, str, Settings]:
     }
     candidates = []
     for name, preset in _shipped("preset").items():
-        if preset.get("Runner.agent") != agent:
+        if preset.get("Runner.agent") != base:
             continue
         added = {
             k: switch for k, switch in switches.items() if not switch.items() <= preset.items()
@@ -91,9 +100,20 @@ def _nearest_shipped(settings: Settings) -> tuple[str, str, Settings]:
             # A domain makes some presets the same, and then the plainest is meant.
             cost = (misses + len(added), misses, _length(name))
             candidates.append((cost, " ".join([name, *added]), domain, bound))
+    own_name = repr(agent).lstrip("@")
     if not candidates:
-        return repr(agent).lstrip("@"), "", {}
-    return min(candidates, key=lambda candidate: candidate[0])[1:]
+        return own_name, "", {}
+    _, name, domain, bound = min(candidates, key=lambda candidate: candidate[0])
+    return name if agent == base else f"{own_name} ({name})", domain, bound
+
+
+def _shipped_agent(settings: Settings) -> Any:
+    """Returns the agent or the one that it extends, by which a config names what is inherited."""
+    shipped = {preset["Runner.agent"] for preset in _shipped("preset").values()}
+    classes = {key.partition(".")[0] for key in settings}
+    found = [agent for agent in shipped if agent == settings.get("Runner.agent")]
+    found = found or [agent for agent in shipped if agent.name in classes]
+    return found[0] if len(found) == 1 else None
 
 
 def _telling(differing: list[str], own: Settings, all_settings: list[Settings]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dopamine_like import seeds
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import config, saved_agent
+from dopamine_like.experiment import config, gin_state, saved_agent
 from dopamine_like.interfaces import Policy, Spec
 
 
@@ -21,6 +21,7 @@ class LoadedPolicy:
     def __init__(self, policy: Policy, spec: Spec, encode: Callable[..., np.ndarray]) -> None:
         self._policy, self._spec, self._encode = policy, spec, encode
         self._first = np.ones(1, bool)
+        self._config = gin_state.current()  # The user's code may call a configurable at any step.
 
     def reset(self) -> None:
         """Call this at the start of each episode."""
@@ -28,13 +29,15 @@ class LoadedPolicy:
 
     def act(self, observation: Any, action_mask: Any = None) -> int:
         """Returns the action to give the environment. Pass `info["action_mask"]` if it has one."""
-        action = self._policy.act(self._batch(observation, action_mask), self._first)[0]
+        with self._config.for_this_thread():
+            action = self._policy.act(self._batch(observation, action_mask), self._first)[0]
         self._first[:] = False
         return int(action) + self._spec.first_action
 
     def q_values(self, observation: Any, action_mask: Any = None) -> np.ndarray:
         """Returns the values that `act` would go by. It leaves the policy's memory as it is."""
-        return self._policy.q_values(self._batch(observation, action_mask), self._first)[0]
+        with self._config.for_this_thread():
+            return self._policy.q_values(self._batch(observation, action_mask), self._first)[0]
 
     def _batch(self, observation: Any, action_mask: Any) -> np.ndarray:
         if action_mask is not None and not self._spec.masked:
@@ -51,14 +54,14 @@ class LoadedPolicy:
 
 def load_policy(
     base_dir: str | os.PathLike[str],
-    checkpoint: str = "best",
+    checkpoint: str | None = None,
     epsilon: float = 0.0,
     trust_code: bool = False,
 ) -> LoadedPolicy:
     """Loads the agent that was trained in `base_dir`.
 
     Args:
-        checkpoint: "best" or "last".
+        checkpoint: "best" or "last". The default is the preset's, as in `evaluate`.
         epsilon: The chance of a random action.
         trust_code: Let the saved config import the modules that it names.
     """

@@ -1,9 +1,10 @@
 """What must stay the same when a run goes on."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import config, gin_source
+from dopamine_like.experiment import config, gin_source, gin_state, inheritance, macros
 from dopamine_like.experiment.gin_source import Statement
 from dopamine_like.experiment.run_folder import MAY_CHANGE, OF_THE_TEST, RunFolder
 
@@ -18,8 +19,22 @@ def kept_bindings(folder: RunFolder) -> list[Statement]:
     )
 
 
-def check_same_experiment(folder: RunFolder, config_text: str) -> None:
-    saved, given = _saved_values(folder), gin_source.values(config.defaults(config_text))
+def copies_from(folder: RunFolder) -> Callable[[Statement], bool]:
+    """Returns a test for bindings that repeat this run's saved config, or come from another's."""
+    saved = _saved_values(folder) if folder.has_progress() else {}
+
+    def is_copy(binding: Statement) -> bool:
+        key = gin_source.key(binding)
+        return (key in saved and saved[key] == binding.value) or gin_source.is_generated(binding)
+
+    return is_copy
+
+
+def check_same_experiment(folder: RunFolder, full_text: str, config_text: str) -> None:
+    """Values that only `full_text` has are without effect, and so are not compared."""
+    given, full = (gin_source.values(config.defaults(text)) for text in (config_text, full_text))
+    saved = {_current_name(key, full): value for key, value in _saved_values(folder).items()}
+    saved = {key: value for key, value in saved.items() if key in given or key not in full}
     # A parameter that is newer than the run, or was not read, counts as having its default.
     either = saved | given
     unbound = {key for key in saved.keys() ^ given.keys() if either[key] == config.default_of(key)}
@@ -45,4 +60,14 @@ def changes_the_test(folder: RunFolder, config_text: str) -> bool:
 
 
 def _saved_values(folder: RunFolder) -> dict[str, Any]:
-    return gin_source.values(folder.saved_config(trust_code=True))  # It is only read.
+    statements = macros.expanded(folder.saved_config(trust_code=True))  # It is only read.
+    return gin_source.values(s for s in statements if not macros.is_definition(s))
+
+
+def _current_name(key: str, current: dict[str, Any]) -> str:
+    """A saved config may name an inherited parameter by the subclass."""
+    selector, _, parameter = key.rpartition(".")
+    if key in current or not (found := gin_state.find(selector)):
+        return key
+    scope = selector.rpartition("/")[0]
+    return inheritance.library_name(gin_state.Key(scope, found.selector, parameter)).short

@@ -5,12 +5,17 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from dopamine_like import backend
+from dopamine_like.backend.compute import Compute
 from dopamine_like.environments.batch import Environments
-from dopamine_like.experiment import config, gin_source
+from dopamine_like.experiment import config, gin_source, resuming
 from dopamine_like.experiment.gin_source import Statement
 from dopamine_like.experiment.protocol import Evaluation
 from dopamine_like.experiment.run_folder import RunFolder
 from dopamine_like.experiment.runner import Runner
+from dopamine_like.experiment.usage import Usage
 from dopamine_like.interfaces import Agent
 
 
@@ -30,12 +35,18 @@ def opened(
     if gin_source.values(statements).get("Compute.precision") == "bfloat16":
         statements += config.defaults("Compute.precision = 'auto'")  # This machine may lack it.
     statements += config.defaults("Compute.eager = False") + overrides
-    with config.in_force(statements):
-        runner, evaluation = Runner(), Evaluation()
-        num_envs = min(evaluation.num_envs, evaluation.episodes)
-        limit = evaluation.step_limit(runner.max_steps_per_episode)
-        with runner.test_environments(num_envs, limit) as environments:
+    with config.in_force(statements) as in_force, contextlib.ExitStack() as cleanup:
+        if Compute().eager:
+            backend.run_eagerly(True)
+            cleanup.callback(backend.run_eagerly, False)
+        usage = Usage(in_force, training=False)
+        with usage.watching():
+            runner, evaluation = Runner(), Evaluation()
+            num_envs = min(evaluation.num_envs, evaluation.episodes)
+            limit = evaluation.step_limit(runner.max_steps_per_episode)
+            environments = cleanup.enter_context(runner.test_environments(num_envs, limit))
             agent = runner.new_agent(environments.spec)
-            config.check_all_used(statements, agent.idle_bindings())
-            folder.load_weights(evaluation.checkpoint, agent.weights())
-            yield SavedAgent(agent, environments, runner, evaluation)
+            agent.policy(1, np.random.default_rng(0))  # It reads the settings of evaluation.
+        usage.refuse_idle(is_excused=resuming.copies_from(folder))
+        folder.load_weights(evaluation.checkpoint, agent.weights())
+        yield SavedAgent(agent, environments, runner, evaluation)

@@ -7,13 +7,15 @@ import os
 from typing import Any
 
 import gin
+import numpy as np
 
 import dopamine_like
-from dopamine_like import backend, catalogue
+from dopamine_like import backend
 from dopamine_like.backend import compute
-from dopamine_like.environments import minatar, names
+from dopamine_like.environments import names
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import (
+    composition,
     config,
     dopamine_style,
     gin_source,
@@ -21,12 +23,14 @@ from dopamine_like.experiment import (
     progress,
     resuming,
 )
+from dopamine_like.experiment.composition import Composition
 from dopamine_like.experiment.gin_source import Statement
 from dopamine_like.experiment.logs import Row
 from dopamine_like.experiment.protocol import Evaluation
 from dopamine_like.experiment.run import Run
 from dopamine_like.experiment.run_folder import RunFolder
 from dopamine_like.experiment.runner import Runner
+from dopamine_like.experiment.usage import Usage
 
 _RECORDED_PACKAGES = ("keras", "ale_py", "gymnasium", "numpy")
 
@@ -44,8 +48,9 @@ def train(
 
     Args:
         env: An Atari game, a Gymnasium id, or "module:Name".
-        gin_files: Paths or names of shipped configs; later ones override earlier ones. With
-            none, a run goes on with its saved config, and a new run gets a suitable preset.
+        gin_files: Paths or names of shipped configs. Shipped ones apply as preset, switches,
+            domain, and your own come after them. With none, a run goes on with its saved config.
+            If none chooses an agent, a new run gets a suitable preset.
         gin_bindings: Bindings, which override the files.
         trust_code: Let a saved config import the modules that it names.
         refill_replay: If the saved replay memory is damaged, resume with an empty one.
@@ -55,35 +60,34 @@ def train(
     """
     folder = RunFolder(base_dir)
     folder.check_is_ours()
-    overrides = config.bindings(gin_bindings) + config.arguments(
-        env=("Runner.environment", env), seed=("Runner.seed", seed)
-    )
-    given = gin_source.listed(gin_files)
-    statements = resuming.kept_bindings(folder)
-    statements += _chosen_config(folder, given, overrides, trust_code) + overrides
-    if "Runner.environment" not in gin_source.values(statements):
-        raise UserError("Say what to train on, with --env=Pong or --env=CartPole-v1, for example.")
-    with config.in_force(statements):
-        rows = _train(folder, statements, given, refill_replay)
+    arguments = config.arguments(env=("Runner.environment", env), seed=("Runner.seed", seed))
+    given, texts = gin_source.listed(gin_files), gin_source.listed(gin_bindings)
+    chosen = _chosen_config(folder, given, texts, arguments, trust_code)
+    statements = chosen.shipped + resuming.kept_bindings(folder) + chosen.own
+    with config.in_force(statements) as in_force:
+        rows = _train(folder, in_force, chosen.names["switch"], refill_replay)
     gc.collect()  # Compiled functions hold the replay memory in reference cycles.
     return rows
 
 
 def _train(
-    folder: RunFolder, statements: list[Statement], given: list[str], refill_replay: bool
+    folder: RunFolder, in_force: config.InForce, switches: list[str], refill_replay: bool
 ) -> list[Row]:
     with contextlib.ExitStack() as cleanup:
         if folder.path.exists():  # A second trainer is refused before it allocates a replay.
             cleanup.enter_context(folder.locked())
-        run, runner = _build(folder, statements, cleanup)
-        info, idle = _info(run, runner), run.agent.idle_bindings()
-        config.check_switches_apply(given)
-        config.check_all_used(statements, idle)
-        config_text = config.operative_text(without=idle)
+        usage = Usage(in_force, training=True)
+        with usage.watching():
+            run, runner = _build(folder, in_force, cleanup)
+            run.agent.policy(1, np.random.default_rng(0))  # It reads the settings of evaluation.
+        info = _info(run, runner)
+        usage.refuse_idle_switches(switches)
+        usage.refuse_idle(is_excused=resuming.copies_from(folder))
+        config_text = usage.config_text()
         preflight.check_plan(run, runner, is_new=not folder.has_progress())
         cleanup.enter_context(folder.locked())
         if has_progress := folder.has_progress():
-            resuming.check_same_experiment(folder, config_text)
+            resuming.check_same_experiment(folder, usage.full_config_text(), config_text)
         else:
             preflight.check_disk(run, runner, folder)
             folder.describe(config_text, info)
@@ -100,32 +104,40 @@ def _train(
 
 
 def _chosen_config(
-    folder: RunFolder, given: list[str], overrides: list[Statement], trust_code: bool
-) -> list[Statement]:
-    """Returns the given files, or fills in for them. Switches and domains alone need a preset."""
-    environment = gin_source.values(overrides).get("Runner.environment")
+    folder: RunFolder,
+    given: list[str],
+    texts: list[str],
+    arguments: list[Statement],
+    trust_code: bool,
+) -> Composition:
+    """Returns the given files with any defaults, or else the run's saved config, and the rest."""
+
+    def compose(gin_files: list[str]) -> Composition:
+        composed = composition.compose(gin_files, texts)
+        return composed._replace(own=composed.own + arguments)
+
+    chosen = compose(given)
+    environment = chosen.value("Runner.environment")
     if not given and (folder.has_progress() or (not environment and folder.config_file.exists())):
-        return config.not_users(folder.saved_config(trust_code))
-    kinds = set(map(catalogue.kind, given))
-    if kinds - {"switch", "domain"} or not environment:
-        return config.files(given)
-    chosen = ["nature_dqn", *given]
-    if "domain" not in kinds and not names.atari_game(str(environment)):
-        is_minatar = str(environment).startswith(minatar.NAMESPACE)
-        chosen.append("for_minatar" if is_minatar else "for_classic")
-    progress.say(f"Using {' '.join(f'--gin_files={name}' for name in chosen)}.")
-    return config.files(chosen)
+        saved = config.not_users(folder.saved_config(trust_code))
+        return chosen._replace(shipped=[], own=saved + chosen.statements)
+    if not environment:
+        raise UserError("Say what to train on, with --env=Pong or --env=CartPole-v1, for example.")
+    if added := chosen.defaults(environment):
+        given = composition.around(given, added)
+        progress.say(f"Using {' '.join(f'--gin_files={name}' for name in given)}.")
+    return compose(given) if added else chosen
 
 
 def _build(
-    folder: RunFolder, statements: list[Statement], cleanup: contextlib.ExitStack
+    folder: RunFolder, in_force: config.InForce, cleanup: contextlib.ExitStack
 ) -> tuple[Run, Runner]:
     """Builds the run, and leaves in the operative config what its loose values came to mean."""
     gin.bind_parameter("Runner.environment", names.canonical(Runner().environment))
     if folder.has_progress() and compute.Compute().precision == "auto":
         gin.bind_parameter("Compute.precision", folder.info()["precision"])
     if dopamine_style.is_such(Runner().agent):
-        own = gin_source.values(filter(config.is_users, statements))
+        own = gin_source.values(filter(gin_source.is_users, in_force.statements))
         for key in {"Runner.num_envs", "Evaluation.num_envs"} - own.keys():
             gin.bind_parameter(key, 1)
     backend.run_eagerly(compute.Compute().eager)

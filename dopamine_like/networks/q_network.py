@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import gin
 import keras
@@ -11,7 +11,7 @@ from dopamine_like.errors import UserError
 from dopamine_like.networks import heads, initializers, torsos
 from dopamine_like.networks.layers import Layers
 from dopamine_like.networks.recurrent import LSTMCore
-from dopamine_like.settings import Count, NonNegative, Positive, PositiveCount
+from dopamine_like.settings import Count, IdleIf, NonNegative, Positive, PositiveCount
 
 
 class Request(NamedTuple):
@@ -49,7 +49,7 @@ class QNetwork:
     """
 
     torso: Callable[[Any, Layers], Any] | None = None
-    hidden_units: Count = 512
+    hidden_units: Annotated[Count, IdleIf("Recurrence.units takes its place")] = 512
     initializer: initializers.Scheme = "fan_in_uniform"
     layer_norm: bool = False
     shared_bias: bool = False
@@ -57,8 +57,8 @@ class QNetwork:
     dueling_baseline: heads.Baseline = "mean"
     torso_gradient_scale: Positive = 1.0
     noisy: bool = False
-    noise_sigma: NonNegative = 0.1
-    quantile_embedding_dim: PositiveCount = 64
+    noise_sigma: Annotated[NonNegative, IdleIf("QNetwork.noisy is off")] = 0.1
+    quantile_embedding_dim: Annotated[PositiveCount, IdleIf("it is for IQN alone")] = 64
 
     def __call__(self, request: Request) -> Parts:
         duels_on_scalars = self.dueling and request.outputs_per_action == 1

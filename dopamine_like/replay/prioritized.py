@@ -1,7 +1,7 @@
 """Prioritized replay (Schaul et al., 2016). A new row has the largest priority seen so far."""
 
 import dataclasses
-from typing import Any
+from typing import Annotated, Any
 
 import gin
 import numpy as np
@@ -10,7 +10,7 @@ from keras import ops
 from dopamine_like import backend, state
 from dopamine_like.replay.samplers import Sampler, Touched
 from dopamine_like.replay.trees import MaxTree, Tree
-from dopamine_like.settings import Count, Fraction, NonNegative, Positive
+from dopamine_like.settings import Count, Fraction, IdleIf, NonNegative, Positive
 
 _RANKS_IN_TABLE = 256
 _DRAWS_PER_SORT = 1 / 32  # As a share of the memory's rows.
@@ -28,6 +28,7 @@ class Prioritized(Sampler):
 
     def build(self, rows: int, batch_size: int, on_host: bool) -> None:
         super().build(rows, batch_size, on_host)
+        self._epsilon = self.epsilon
         self._largest = backend.zeros((), "float32", on_host)
         self._largest.assign(1.0)
         self.variables.append(self._largest)
@@ -35,7 +36,7 @@ class Prioritized(Sampler):
     def revise(self, rows: Any, priorities: Any) -> None:
         # A bad value stops the run once the call returns. Until then it must not reach the tree.
         finite = ops.isfinite(priorities)
-        priorities = ops.where(finite, priorities + self.epsilon, self._largest.value)
+        priorities = ops.where(finite, priorities + self._epsilon, self._largest.value)
         self._largest.assign(ops.maximum(self._largest.value, ops.max(priorities)))
         self._set(rows, priorities, finite)
 
@@ -71,12 +72,17 @@ class _Stochastic(Prioritized):
     alpha: NonNegative = 0.6
     beta_start: Fraction = 0.4
     beta_end: Fraction = 1.0
-    beta_period: Count = 50_000_000
+    beta_period: Annotated[Count, IdleIf("beta_start and beta_end are equal")] = 50_000_000
+
+    def build(self, rows: int, batch_size: int, on_host: bool) -> None:
+        super().build(rows, batch_size, on_host)
+        self._alpha, self._betas = self.alpha, [self.beta_start, self.beta_end]
+        self._beta_steps = [0, self.beta_period if self.beta_start != self.beta_end else 0]
 
     def randomness(self, rng: np.random.Generator, batches: int, step: int) -> dict[str, Any]:
         fractions = super().randomness(rng, batches, step)["fractions"]
         fractions[..., 0] = (np.arange(self._batch_size) + fractions[..., 0]) / self._batch_size
-        beta = np.interp(step, [0, self.beta_period], [self.beta_start, self.beta_end])
+        beta = np.interp(step, self._beta_steps, self._betas)
         return {"fractions": fractions, "beta": np.full(batches, beta, np.float32)}
 
     def importance(self, rows: Any, randomness: dict[str, Any]) -> Any:
@@ -90,7 +96,7 @@ class Proportional(_Stochastic):
     """Draws a row in proportion to priority ** alpha."""
 
     def _weight(self, priorities: Any) -> Any:
-        return ops.power(priorities, self.alpha)
+        return ops.power(priorities, self._alpha)
 
 
 @gin.configurable
@@ -131,7 +137,7 @@ class RankBased(_Stochastic):
         rows = np.flatnonzero(priorities)
         rows = rows[np.argsort(-priorities[rows])]
         weights, descending = np.zeros((2, len(priorities)), np.float32)
-        weights[rows] = np.arange(1, len(rows) + 1, dtype=np.float32) ** -self.alpha
+        weights[rows] = np.arange(1, len(rows) + 1, dtype=np.float32) ** -self._alpha
         descending[: len(rows)] = priorities[rows]
         self._take_sorted(weights, descending[self._ranks - 1])
 
@@ -150,4 +156,4 @@ class RankBased(_Stochastic):
     def _weight(self, priorities: Any) -> Any:
         outranked = self._priority_at_rank.value > priorities[:, None]
         ahead = ops.max(ops.where(outranked, self._ranks.astype(np.float32), 0.0), axis=1)
-        return ops.power(ahead + 1, -self.alpha)
+        return ops.power(ahead + 1, -self._alpha)

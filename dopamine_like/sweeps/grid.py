@@ -1,5 +1,6 @@
 """Lists a sweep's jobs, and refuses what can be seen to be wrong without a backend."""
 
+import functools
 import importlib.util
 import itertools
 import re
@@ -7,18 +8,48 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
+from gin import config_parser
 
+from dopamine_like import settings
 from dopamine_like.environments import factory, names
 from dopamine_like.environments.game_sets import GAME_SETS
 from dopamine_like.errors import UserError, suggest
-from dopamine_like.experiment import gin_source
+from dopamine_like.experiment import composition, gin_source, macros
 from dopamine_like.experiment.gin_source import Statement
 from dopamine_like.sweeps import naming
 from dopamine_like.sweeps.job import Job, digest
 from dopamine_like.sweeps.vary import Variant
+
+
+class _Arm(NamedTuple):
+    """A variant, with the files and bindings for `train` and all that they say."""
+
+    variant: Variant
+    gin_files: tuple[str, ...]
+    bindings: tuple[str, ...]
+    config: composition.Composition
+
+    def environment(self, given: str | None) -> str:
+        if not (name := self._argument("envs", "Runner.environment", given)):
+            raise UserError("Say what to train on, with --envs=Pong,Breakout for example.")
+        return names.canonical(str(name))
+
+    def seed(self, given: int | None) -> int:
+        seed = self._argument("seeds", "Runner.seed", given)
+        try:
+            return settings.conform(0 if seed is None else seed, settings.Count)
+        except settings.MismatchError as expected:
+            raise UserError(f"Runner.seed must be {expected}, not {seed!r}.") from None
+
+    def _argument(self, flag: str, key: str, given: Any) -> Any:
+        if given is None:
+            return self.config.value(key)
+        argument = gin_source.parse(f"{key} = {given!r}", flag)
+        gin_source.check_arguments_agree(macros.expanded(self.config.own + argument))
+        return given
 
 
 def jobs(
@@ -34,15 +65,19 @@ def jobs(
     environments: list[str | None] = [
         _checked(e) for env in envs for e in GAME_SETS.get(env, [env])
     ]
-    configs = [(variant, *_config(variant, gin_files, gin_bindings)) for variant in variants]
-    by_name = {}
-    for seed, env, (variant, files, bindings, statements) in itertools.product(
-        _seeds(seeds), environments or [None], configs
-    ):
-        values = gin_source.values(statements)
-        if not (environment := env or values.get("Runner.environment")):
-            raise UserError("Say what to train on, with --envs=Pong,Breakout for example.")
-        environment = names.canonical(str(environment))
+    arms = [_arm(variant, gin_files, gin_bindings) for variant in variants]
+
+    @functools.cache
+    def added_to_any(env: str | None, environment: str) -> dict[str, str]:
+        alike = [arm.config for arm in arms if arm.environment(env) == environment]
+        return {kind: name for each in alike for kind, name in each.defaults(environment).items()}
+
+    by_name, composed = {}, functools.cache(composition.compose)
+    for given_seed, env, arm in itertools.product(_seeds(seeds), environments or [None], arms):
+        environment, seed = arm.environment(env), arm.seed(given_seed)
+        files = _files(arm, environment, added_to_any(env, environment))
+        statements = composed(files, arm.bindings).statements
+        variant, bindings, values = arm.variant, arm.bindings, gin_source.values(statements)
         family = "Atari" if names.atari_game(environment) else environment
         imports = [s.module for s in statements if not gin_source.is_binding(s)]
         name = naming.run_name(environment, variant.gin_files, variant.values, seed)
@@ -61,28 +96,34 @@ def jobs(
     return list(by_name.values())
 
 
-def _config(
-    variant: Variant, gin_files: Sequence[str], gin_bindings: Sequence[str]
-) -> tuple[tuple[str, ...], tuple[str, ...], list[Statement]]:
-    """Returns the files and bindings for `train`, and all that they say."""
-    files = variant.files_with(gin_files)
+def _arm(variant: Variant, gin_files: Sequence[str], gin_bindings: Sequence[str]) -> _Arm:
+    files = (*gin_files, *variant.gin_files)
     texts = [*gin_bindings, *(f"{key}={value!r}" for key, value in variant.values.items())]
-    in_files = [s for name in files for s in gin_source.from_file(gin_source.find(name, Path()))]
-    bound = [s for text in texts for s in gin_source.from_text(text, "gin_bindings")]
-    read = repr([s.value for s in in_files + bound if gin_source.is_binding(s)])
-    for key in variant.values:
+    config = composition.compose(files, texts)
+    for key in map(gin_source.key, macros.unread(config.statements)):
         # To Gin, a name without a dot is a macro, and one that nothing reads is no error.
-        if "." not in key and not re.search(rf"%{re.escape(key)}\b", read):
+        if key in variant.values:
             raise UserError(
                 f"--vary takes Name.parameter, gin_files or a macro that the config reads, "
                 f"not {key}.{suggest(key, ['gin_files'])}"
             )
-    return tuple(files), tuple(map(_on_one_line, bound)), in_files + bound
+    bound = [s for text in texts for s in gin_source.parse(text, gin_source.BINDINGS)]
+    return _Arm(variant, files, tuple(map(_on_one_line, bound)), config)
+
+
+def _files(arm: _Arm, environment: str, added_to_any: dict[str, str]) -> tuple[str, ...]:
+    """A default preset or domain that one arm gets is for all, or they would differ in it too."""
+    if arm.config.defaults(environment):
+        return arm.gin_files  # `train` adds them.
+    lacking = {kind: name for kind, name in added_to_any.items() if not arm.config.names[kind]}
+    return tuple(composition.around(arm.gin_files, lacking))
 
 
 def _on_one_line(statement: Statement) -> str:
     if gin_source.is_binding(statement):
         return f"{gin_source.key(statement)}={statement.value!r}"
+    if isinstance(statement, config_parser.IncludeStatement):
+        return f"include {statement.filename!r}"
     return statement.format()
 
 
@@ -90,10 +131,11 @@ def _is_fraction(value: Any) -> bool:
     return isinstance(value, float) and not value.is_integer()
 
 
-def _seeds(texts: Sequence[str]) -> list[int]:
-    if not texts or not all(text.strip().isdecimal() for text in texts):
+def _seeds(texts: Sequence[str]) -> list[int | None]:
+    """None leaves the seed to the config."""
+    if not all(text.strip().isdecimal() for text in texts):
         raise UserError(f"--seeds takes whole numbers, such as 0,1,2, not {','.join(texts)!r}.")
-    return [int(text) for text in texts]
+    return [int(text) for text in texts] or [None]
 
 
 def _checked(env: str) -> str:

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dopamine_like import catalogue
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import gin_source
 
@@ -19,21 +18,6 @@ class Variant(NamedTuple):
     def as_text(self) -> dict[str, str]:
         texts = {key: repr(value) for key, value in self.values.items()}
         return {_FILES: repr(self.gin_files), **texts} if self.gin_files else texts
-
-    def files_with(self, common: Sequence[str]) -> list[str]:
-        """Orders the files as presets, switches, domains.
-
-        A user's file stays after those that it follows, or is the preset if there is no other.
-        """
-        if not self.gin_files:
-            return list(common)
-        ranks: dict[str, int] = {}
-        has_preset = False
-        for name in sorted([*common, *self.gin_files], key=lambda name: _rank(name) != 0):
-            rank = _rank(name)
-            ranks[name] = rank if rank is not None else max(ranks.values()) if has_preset else 0
-            has_preset |= ranks[name] == 0
-        return sorted(ranks, key=ranks.__getitem__)
 
 
 def variants(texts: Sequence[str]) -> list[Variant]:
@@ -56,7 +40,7 @@ def _axis(text: str) -> tuple[str, list[Any]]:
         "--vary='DQNAgent.gamma=[0.9, 0.99]' or --vary=\"gin_files=[None, 'with_double']\"."
     )
     try:
-        [(key, values)] = gin_source.values(gin_source.from_text(text, "--vary")).items()
+        [(key, values)] = gin_source.values(gin_source.parse(text, "--vary")).items()
     except ValueError as error:
         raise malformed from error
     if not isinstance(values, list) or not values:
@@ -66,8 +50,3 @@ def _axis(text: str) -> tuple[str, list[Any]]:
     if key in _OWN_FLAGS:
         raise UserError(f"Use {_OWN_FLAGS[key]} to vary {key}.")
     return key, values
-
-
-def _rank(name: str) -> int | None:
-    kind = catalogue.kind(name)
-    return catalogue.KINDS.index(kind) if kind else None

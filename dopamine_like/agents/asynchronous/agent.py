@@ -1,7 +1,9 @@
 """The asynchronous agents' settings, and how their parts fit together."""
 
 import dataclasses
-from typing import ClassVar
+import sys
+from collections.abc import Callable
+from typing import Annotated, ClassVar
 
 import gin
 import keras
@@ -20,15 +22,10 @@ from dopamine_like.interfaces import Spec
 from dopamine_like.losses.rollouts import ActorCritic, Rule
 from dopamine_like.networks.q_function import QFunction
 from dopamine_like.networks.q_network import QNetwork
-from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
+from dopamine_like.settings import Count, Fraction, IdleIf, Positive, PositiveCount
 
-_FOR_ACTION_VALUES = (
-    "target_update_period",
-    "epsilon_train",
-    "epsilon_shares",
-    "epsilon_decay_period",
-)
-_FOR_REPLAY = ("unroll_length", "sequential", "burn_in", "batch_size")
+_IF_A3C = IdleIf("A3C has no target network and no epsilon")
+_IF_NO_CHOICE = IdleIf("the workers have no choice of epsilons")
 
 
 @gin.configurable(denylist=["spec", "seed"])
@@ -61,16 +58,14 @@ class AsyncAgent(NetworkAgent):
     max_gradient_norm: Positive | None = 40.0
     rollout_length: PositiveCount = 5
     learning_rate_period: PositiveCount | None = None
-    target_update_period: PositiveCount = 10_000
-    epsilon_train: tuple[Fraction, ...] = (0.1, 0.01, 0.5)
-    epsilon_shares: tuple[Positive, ...] = (0.4, 0.3, 0.3)
-    epsilon_decay_period: Count = 1_000_000
+    target_update_period: Annotated[PositiveCount, _IF_A3C] = 10_000
+    epsilon_train: Annotated[tuple[Fraction, ...], _IF_A3C] = (0.1, 0.01, 0.5)
+    epsilon_shares: Annotated[tuple[Positive, ...], _IF_NO_CHOICE] = (0.4, 0.3, 0.3)
+    epsilon_decay_period: Annotated[Count, _IF_A3C] = 1_000_000
     epsilon_eval: Fraction | None = 0.05
 
     def __post_init__(self) -> None:
         self._rule = self.rule or ActorCritic()
-        if not 0 < len(self.epsilon_train) == len(self.epsilon_shares):
-            raise UserError("AsyncAgent.epsilon_shares needs a share for each of epsilon_train.")
         if self.epsilon_eval is None and not self._rule.has_critic:
             raise UserError("AsyncAgent.epsilon_eval = None is for @ActorCritic() alone.")
         if self._rule.has_critic and (self.network or QNetwork()).dueling:
@@ -78,14 +73,6 @@ class AsyncAgent(NetworkAgent):
         self.online = self._new_network()
         refuse_noise(self.online)
         self.values = ActionValues(self.online, self._rule.readout)
-
-    def idle_bindings(self) -> dict[str, str]:
-        idle = super().idle_bindings()
-        idle |= {f"Recurrence.{name}": "it is for replay." for name in _FOR_REPLAY}
-        if self._rule.has_critic:
-            reason = "A3C has no target network and no epsilon."
-            idle |= {f"AsyncAgent.{name}": reason for name in _FOR_ACTION_VALUES}
-        return idle
 
     def trainer(self, num_envs: int) -> AsyncTrainer:
         if num_envs > 1 and not backend.THREADS_CAN_SHARE_WEIGHTS:
@@ -99,23 +86,28 @@ class AsyncAgent(NetworkAgent):
             self.online if self._rule.has_critic else self._new_network(),
             Descent(self.optimizer or optimizers.rmsprop(), self.online, self.max_gradient_norm),
             self.learning_rate_period,
-            self.target_update_period,
+            sys.maxsize if self._rule.has_critic else self.target_update_period,
         )
         values = ActionValues(self.online, self._rule.readout, alone=True)
         return AsyncTrainer(learner, [self._worker(i, values, learner) for i in range(num_envs)])
 
     def _worker(self, index: int, values: ActionValues, learner: SharedLearner) -> ActorLearner:
         rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION, index)
-        shares = np.divide(self.epsilon_shares, sum(self.epsilon_shares))
-        final = float(rng.choice(self.epsilon_train, p=shares))
-
-        def epsilon(step: int) -> float | None:
-            if self._rule.has_critic:
-                return None
-            return exploration.linearly_decaying_epsilon(self.epsilon_decay_period, step, 0, final)
-
+        epsilon = self._epsilon_schedule(rng)
         actor = Actor(values, self.stack_size, 1, rng)
         return ActorLearner(actor, learner, epsilon, self.rollout_length, self.gamma)
+
+    def _epsilon_schedule(self, rng: np.random.Generator) -> Callable[[int], float | None]:
+        if self._rule.has_critic:
+            rng.random()  # In place of the draw below, so that a seed keeps giving the same run.
+            return lambda step: None
+        finals = self.epsilon_train
+        shares = (1.0,) if len(finals) == 1 else self.epsilon_shares
+        if not 0 < len(finals) == len(shares):
+            raise UserError("AsyncAgent.epsilon_shares needs a share for each of epsilon_train.")
+        final = float(rng.choice(finals, p=np.divide(shares, sum(shares))))
+        period = self.epsilon_decay_period
+        return lambda step: exploration.linearly_decaying_epsilon(period, step, 0, final)
 
     def _new_network(self) -> QFunction:
         return self.build(

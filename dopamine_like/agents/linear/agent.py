@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import gin
 import numpy as np
@@ -19,11 +19,13 @@ from dopamine_like.agents.linear.player import Given, Player
 from dopamine_like.agents.linear.trainer import LinearTrainer, Rule
 from dopamine_like.interfaces import Spec
 from dopamine_like.networks.q_network import QNetwork
-from dopamine_like.settings import Count, Fraction, Positive, PositiveCount
+from dopamine_like.settings import Count, Fraction, IdleIf, Positive, PositiveCount
 
 Policy = tuple[Fraction, ...] | Callable[[Any], Any]
 
-_FOR_EPSILON = ("epsilon_train", "epsilon_decay_period")
+_IF_GIVEN = IdleIf("it plays a given policy")
+_IF_CONTROL = IdleIf("this rule is for control. See LinearAgent.behaviour")
+_IF_UNBOUNDED = IdleIf("Raw features are not scaled")
 
 
 @gin.configurable(denylist=["spec", "seed"])
@@ -49,24 +51,26 @@ class LinearAgent:
     rule: Literal["mc", "td", "mc_control", "sarsa", "q"] = "sarsa"
     features: Features | None = None
     network: QNetwork | None = None
-    bounds: tuple[tuple[float, float], ...] | None = None
-    initial_weights: float | tuple[float, ...] = 0.0
+    bounds: Annotated[coordinates.Bounds | None, _IF_UNBOUNDED] = None
+    initial_weights: Annotated[float | tuple[float, ...], IdleIf("a network has its own")] = 0.0
     gamma: Fraction = 1.0
-    update_horizon: PositiveCount = 1
+    update_horizon: Annotated[PositiveCount, IdleIf("Monte Carlo waits for the episode's end")] = 1
     step_size: Positive = 0.1
     step_size_halving: Positive | None = None
-    policy_to_predict: Policy | None = None
+    policy_to_predict: Annotated[Policy | None, _IF_CONTROL] = None
     behaviour: Policy | None = None
-    epsilon_train: Fraction = 0.1
-    epsilon_decay_period: Count = 0
-    epsilon_eval: Fraction = 0.0
+    epsilon_train: Annotated[Fraction, _IF_GIVEN] = 0.1
+    epsilon_decay_period: Annotated[Count, _IF_GIVEN] = 0
+    epsilon_eval: Annotated[Fraction, _IF_GIVEN] = 0.0
 
     def __post_init__(self) -> None:
         self.precision = "float32"
         self._predicts, self._waits = self.rule in ("mc", "td"), self.rule.startswith("mc")
-        axes = coordinates.axes_of(self.spec.space, self.bounds)
+        axes = coordinates.axes_of(self.spec.space, bounds=None)
         continuous = Raw if self.network else TileCoding
         features = self.features or (OneHot if axes.is_discrete.all() else continuous)()
+        if type(features) is not Raw:
+            axes = coordinates.axes_of(self.spec.space, self.bounds)
         self._encoding = features.encoding(axes)
         size, columns = self._encoding.size, 1 if self._predicts else self.spec.num_actions
         self._values: Approximator = (
@@ -75,29 +79,17 @@ class LinearAgent:
             else Linear(size, columns, self.initial_weights)
         )
         self._predicted = self._given(self.policy_to_predict) if self._predicts else None
-        self._behaviour = self._given(self.behaviour) if self.behaviour else self._predicted
 
-    def idle_bindings(self) -> dict[str, str]:
-        idle: dict[str, str] = {}
-        if self._behaviour:
-            idle |= dict.fromkeys(_FOR_EPSILON, "it plays a given policy.")
-        if self._predicts:
-            idle["epsilon_eval"] = "it plays a given policy."
-        else:
-            idle["policy_to_predict"] = "this rule is for control. See LinearAgent.behaviour."
-        if self._waits:
-            idle["update_horizon"] = "Monte Carlo waits for the episode's end."
-        if self.network:
-            idle["initial_weights"] = "the network has an initializer."
-        return {f"LinearAgent.{name}": reason for name, reason in idle.items()}
+    @functools.cached_property
+    def _behaviour(self) -> Given | None:
+        return self._given(self.behaviour) if self.behaviour else self._predicted
 
     def weights(self) -> state.Tree:
         return self._values.weights()
 
     def policy(self, num_envs: int, rng: np.random.Generator) -> Player:
-        return Player(
-            self.spec, self._encoding, self._values, self._predicted, rng, self.epsilon_eval
-        )
+        epsilon = 0.0 if self._predicts else self.epsilon_eval
+        return Player(self.spec, self._encoding, self._values, self._predicted, rng, epsilon)
 
     def trainer(self, num_envs: int) -> LinearTrainer:
         rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION)
@@ -106,19 +98,22 @@ class LinearAgent:
             gamma=self.gamma,
             predicted=self._predicted,
             follows_action=self.rule in ("sarsa", "mc_control"),
-            step_size=self._step_size,
-            epsilon=self._epsilon,
+            step_size=self._step_size_schedule(),
+            epsilon=self._epsilon_schedule(),
         )
         player = Player(self.spec, self._encoding, self._values, self._behaviour, rng)
         return LinearTrainer(player, self._values, rule, num_envs, lambda: self._errors(player))
 
-    def _step_size(self, episodes: int) -> float:
-        decay = 1 + episodes / (self.step_size_halving or math.inf)
-        return self.step_size * self._encoding.step_share / decay
+    def _step_size_schedule(self) -> Callable[[int], float]:
+        first = self.step_size * self._encoding.step_share
+        halving = self.step_size_halving or math.inf
+        return lambda episodes: first / (1 + episodes / halving)
 
-    def _epsilon(self, step: int) -> float:
+    def _epsilon_schedule(self) -> Callable[[int], float]:
+        if self._behaviour:
+            return lambda step: 0.0
         period, final = self.epsilon_decay_period, self.epsilon_train
-        return exploration.linearly_decaying_epsilon(period, step, 0, final)
+        return lambda step: exploration.linearly_decaying_epsilon(period, step, 0, final)
 
     def _given(self, policy: Policy | None) -> Given:
         return Given(policy, self.spec.num_actions)
