@@ -152,7 +152,7 @@ def test_the_shared_target_is_copied_by_the_count_of_all_workers_steps():
     [
         (["a3c", "with_dueling"], "no meaning for A3C"),
         (["async_q", "with_noisy"], "for DQNAgent alone"),
-        (["async_q", "with_double.gin"], "with_double.gin has no effect on AsyncAgent"),
+        (["async_q", "with_double.gin"], "with_double has no effect on AsyncAgent"),
         (["a3c", "without_replay"], "without_replay has no effect"),
         (["pqn", "with_recurrent"], "with_recurrent has no effect on PQNAgent"),
     ],
