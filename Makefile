@@ -1,28 +1,42 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.13
 BIN := .venv/bin
+# TF-Agents cannot be installed on Python 3.12 or later.
+HAS_TF_AGENTS := $(shell $(or $(wildcard $(BIN)/python),$(PYTHON)) -c 'import sys; print("yes" * (sys.version_info < (3, 12)))')
 TF_AGENTS_PYTHON := .venv-tf-agents/bin/python
 SITE := -c 'import site; print(site.getsitepackages()[0])'
 ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective pqn) \
 	tests/test_agent.py::test_it_learns_the_true_values_of_a_chain
 
-.PHONY: demo test test-tf-agents test-slow lint benchmark check-gpu
+.PHONY: demo test test-tf-agents test-slow test-installs install-lowest install-newest lint benchmark check-gpu
 
 demo: .venv/installed
 	$(BIN)/dopamine-like train --base_dir=runs/quick_pong --gin_files=quick_pong
 	$(BIN)/dopamine-like evaluate --base_dir=runs/quick_pong
 
 test: .venv/installed-dev
-	$(MAKE) -j 2 lint test-tf-agents
+	$(MAKE) -j 2 lint $(if $(HAS_TF_AGENTS),test-tf-agents)
 	KERAS_BACKEND=tensorflow $(BIN)/pytest -n 2
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 $(ON_BOTH_BACKENDS)
 
 test-tf-agents: .venv-tf-agents/installed
 	KERAS_BACKEND=tensorflow $(TF_AGENTS_PYTHON) -m pytest tests/tf_agents/test_*.py
 
-test-slow: .venv-tf-agents/installed
+test-slow: .venv/installed-dev $(if $(HAS_TF_AGENTS),.venv-tf-agents/installed)
 	$(BIN)/pytest -n 2 -m slow
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 -m "" tests/test_agent.py
-	KERAS_BACKEND=tensorflow $(TF_AGENTS_PYTHON) -m pytest -m slow tests/tf_agents/test_*.py
+	$(if $(HAS_TF_AGENTS),KERAS_BACKEND=tensorflow $(TF_AGENTS_PYTHON) -m pytest -m slow tests/tf_agents/test_*.py)
+
+test-installs: .venv/installed-dev
+	$(BIN)/uv build --quiet --clear --out-dir dist/fresh
+	$(MAKE) -j 2 install-lowest install-newest
+
+install-lowest:
+	tests/fresh_install.sh $(OLDEST_PYTHON) lowest-direct
+
+install-newest:
+	tests/fresh_install.sh $(NEWEST_PYTHON) highest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

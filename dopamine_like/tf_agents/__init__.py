@@ -6,7 +6,7 @@ from dopamine_like import backend
 from dopamine_like.errors import UserError
 
 if not (importlib.util.find_spec("tf_agents") and importlib.util.find_spec("tf_keras")):
-    raise ImportError("This needs the `tf-agents` extra: pip install 'dopamine-like[tf-agents]'.")
+    raise ImportError("This needs Python 3.11, and the extra: pip install '.[tf-agents]'.")
 if backend.NAME != "tensorflow":
     raise UserError("A TF-Agents policy needs KERAS_BACKEND=tensorflow.")
 
