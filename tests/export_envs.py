@@ -22,6 +22,15 @@ class Screen(Noise):
     observation_space = spaces.Box(0, 255, (36, 36, 3), np.uint8)
 
 
+class Radar(Noise):
+    """Has stacked images with their channels first, and dials that each have their own bounds."""
+
+    observation_space = spaces.Dict(
+        dials=spaces.Box(np.float32([1000, -500, 0]), np.float32([1010, 100, 1])),
+        sweeps=spaces.Box(0, 100, (2, 3, 5, 6), np.uint8),
+    )
+
+
 class Cockpit(Noise):
     """Has an image, a grid of flags, a vector of two pieces, and a mask."""
 

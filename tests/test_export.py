@@ -31,6 +31,7 @@ CASES = {
     ),
     "iqn": ("Noise", ["iqn", "with_noisy", "with_dueling", "for_classic"], QUIET),
     "a3c-lstm": ("Noise", ["a3c", "with_recurrent", "for_classic"]),
+    "radar": ("Radar", ["nature_dqn", "for_classic"], "DQNAgent.stack_size = 2"),
     "pqn": ("Screen", ["pqn"], "Compute.precision = 'bfloat16'"),
 }
 
@@ -56,6 +57,8 @@ def plain(tmp_path_factory):
 def as_described(observation):
     if not isinstance(observation, dict):
         return {"observation": observation}
+    if "dials" in observation:
+        return {"vector": observation["dials"], "observation_sweeps": observation["sweeps"]}
     return {
         "vector": np.concatenate([np.eye(3)[observation["gear"] - 1], observation["speed"]]),
         "observation_Front_view": observation["Front view"],

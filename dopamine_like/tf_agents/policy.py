@@ -13,7 +13,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 from dopamine_like.environments import py_environment
 from dopamine_like.environments.frames import MASK
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import export
+from dopamine_like.experiment import export, gin_state
 from dopamine_like.exporting import model
 from dopamine_like.tf_agents import observations
 
@@ -47,6 +47,7 @@ class TrainedPolicy(TFPolicy):
                     "which a TFPolicy cannot restore. Use load_policy, or export it."
                 )
             network, spec = model.build(agent), agent.spec
+            config = gin_state.current()
         state_spec = {}
         for part in spec.parts if agent.stack_size > 1 else ():
             shape = (agent.stack_size - 1, *part.shape)
@@ -64,6 +65,7 @@ class TrainedPolicy(TFPolicy):
             or (_split if spec.masked else None),
         )
         self._network, self._spec = network, spec
+        self._in_config = config.for_this_thread  # A user's layer may call a configurable.
         # TensorFlow's savers do not look inside Keras 3's variables.
         self._weights = [variable.value for variable in network.variables]
         observations.check(self._seen(self.time_step_spec.observation)[0], spec)
@@ -86,7 +88,8 @@ class TrainedPolicy(TFPolicy):
                 state[name] = inputs[name][:, 1:]
         if model.STATE in policy_state:
             inputs[model.STATE] = policy_state[model.STATE]
-        outputs = self._network(inputs)
+        with self._in_config():
+            outputs = self._network(inputs)
         if model.STATE in policy_state:
             state[model.STATE] = outputs[model.NEXT_STATE]
         action = tf.reshape(outputs[model.ACTION], (-1, *self.action_spec.shape))
