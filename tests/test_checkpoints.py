@@ -49,7 +49,8 @@ def test_the_folder_alone_is_enough_to_resume(runs, half):
 
 
 def test_a_finished_run_is_left_as_it_is(runs, half):
-    assert len(train_tiny(half, "Runner.num_iterations = 1")) == 2
+    shutil.rmtree(half / "checkpoints" / "replay")  # Only further training needs it.
+    assert len(train_tiny(half)) == 2
     assert "Runner.num_iterations = 2" in (half / "config.gin").read_text()
     assert (half / "metrics.csv").read_text() == (runs / "half" / "metrics.csv").read_text()
     assert_same_run(half, runs / "half")
@@ -83,6 +84,21 @@ def test_a_run_never_restarts_unasked_and_its_weights_stay_usable(half, lost, me
         train_tiny(half, FOUR)
     assert len(read_csv(half / "metrics.csv")) == 2
     assert len(dopamine_like.evaluate(half, episodes=2)["returns"]) == 2
+
+
+def test_the_users_own_files_among_the_checkpoints_are_neither_read_nor_deleted(runs, half):
+    names = ["state-000001.npz.bak", "state-good.npz", "state-000001 (1).npz", "replay/notes.txt"]
+    own = [half / "checkpoints" / name for name in [*names, "replay/mine-00000-000000.npz"]]
+    own += [half / "tensorboard/events.out.tfevents.1700000000.host.7.0"]
+    for file in own:
+        file.write_text("mine")
+    (half / "checkpoints/replay/folder").mkdir()
+    (half / "checkpoints/link.npz").symlink_to("nowhere")
+    (left := half / "checkpoints/state-000009.npz.partial").touch()
+    train_tiny(half, FOUR)
+    assert_same_run(half, runs / "whole")
+    assert [file.read_text() for file in own] == ["mine"] * len(own)
+    assert not left.exists()
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_usable(runs, half, monkeypatch):

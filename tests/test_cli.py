@@ -1,9 +1,11 @@
 import json
+import os
 import re
+import subprocess
 import sys
 
 import pytest
-from helpers import PROGRAM, TINY, flags, read_csv, run
+from helpers import PROGRAM, TINY, flags, read_csv, run, slow
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dopamine_like.cli.main import main
@@ -57,11 +59,18 @@ def test_evaluate_prints_the_published_scores_beside_its_own(pong, capsys):
     assert re.search(r"nature_dqn +19.5.*other protocol.*human +14.6.*random +-20.7", printed, re.S)
 
 
+def test_whole_games_get_a_human_normalised_score(pong, capsys):
+    whole = ["--episodes=1", "--gin_bindings=Runner.max_steps_per_episode=4500"]
+    assert main(["evaluate", f"--base_dir={pong[0]}", "--json", *whole]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["human_normalized"] == pytest.approx((result["mean"] + 20.7) / (9.3 + 20.7))
+
+
 def test_evaluate_json_is_one_object_on_stdout(pong, capsys):
     assert main(["evaluate", "--base_dir", str(pong[0]), "--json", "--checkpoint=last"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["lengths"] == [30] * 30
-    assert result["human_normalized"] == pytest.approx((result["mean"] + 20.7) / (14.6 + 20.7))
+    assert (result["human_normalized"], result["weights_step"]) == (None, 200)
     assert (result["protocol"]["epsilon"], result["protocol"]["checkpoint"]) == (0.05, "last")
 
 
@@ -72,6 +81,17 @@ def test_help_and_list_import_no_backend(argument, expected):
     result = run([sys.executable, "-X", "importtime", "-m", "dopamine_like", argument])
     assert expected in result.stdout
     assert not re.search(r"\| +(tensorflow|keras|jax)$", result.stderr, re.M)
+
+
+@pytest.mark.parametrize("command", ["list", *slow("train")])
+def test_a_command_finishes_when_nobody_reads_its_output(tmp_path, command):
+    arguments = [f"--base_dir={tmp_path}", *flags(["linear_td"], ["Runner.num_iterations = 3"])]
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [*PROGRAM, command, *(arguments if command == "train" else [])]
+    assert subprocess.run(words, stdout=writer, stderr=writer).returncode == 0
+    os.close(writer)
+    assert command == "list" or len(read_csv(tmp_path / "metrics.csv")) == 3
 
 
 def test_list_shows_the_playable_games(capsys):

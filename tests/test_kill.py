@@ -48,7 +48,11 @@ def test_sigterm_and_then_a_kill_on_atari_change_nothing(tmp_path):
 
 @pytest.mark.parametrize(
     ("number", "endless"),
-    [(signal.SIGTERM, "Runner.training_steps"), (signal.SIGINT, "Runner.evaluation_steps")],
+    [
+        (signal.SIGTERM, "Runner.training_steps"),
+        (signal.SIGINT, "Runner.evaluation_steps"),
+        *slow((signal.SIGHUP, "Runner.training_steps")),
+    ],
 )
 def test_a_signal_saves_within_an_iteration(tmp_path, number, endless):
     folder = tmp_path / "run"
@@ -66,6 +70,22 @@ def test_a_signal_saves_within_an_iteration(tmp_path, number, endless):
     assert int(saved["steps"]) == int(step.replace(",", "")) > 0
     assert read_csv(folder / "metrics.csv") == []
     assert dopamine_like.load_policy(folder).q_values([-0.5, 0]).min() < 0
+
+
+@pytest.mark.parametrize("case", ["sleeping", *slow("native", "evaluation", "process", "thread")])
+def test_sigterm_ends_a_run_whose_environment_hangs(tmp_path, case):
+    arguments = {"marker": str(marker := tmp_path / "hung"), "native": case == "native"}
+    bindings = [f"GymEnvironment.arguments = {arguments}", "Runner.num_envs = 2"]
+    bindings += [f"GymEnvironment.processes = {2 if case == 'process' else 0}"]
+    bindings += ["Runner.training_steps = 2"] if case == "evaluation" else []
+    command = ["train", f"--base_dir={tmp_path / 'run'}", "--env=misbehaving_envs:Hanging"]
+    command += flags(["a3c", "for_classic"] if case == "thread" else ["linear_q"], bindings)
+    process = kills.start(command, log := tmp_path / "log")
+    kills.wait_until(process, marker.exists)
+    process.terminate()
+    process.join(30)
+    assert process.exitcode == 143
+    assert "the environment has not answered" in log.read_text()
 
 
 def test_a_live_asynchronous_run_is_locked_can_be_evaluated_and_loses_nothing_saved(tmp_path):

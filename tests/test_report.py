@@ -1,8 +1,10 @@
+import errno
 import html.parser
 import json
 import runpy
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from helpers import TESTS, read_csv, run
@@ -16,9 +18,11 @@ from dopamine_like.analysis import page, published
 from dopamine_like.cli.main import main
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import files, gin_source, grouping, run_reader
+from dopamine_like.experiment.report_files import ReportFiles
 
+ATARI = {"sticky_actions": False, "noop_max": 30, "frame_skip": 4, "full_action_space": False}
 NOOP = {"name": "noop", "max_steps_per_episode": 27_000}
-STICKY = NOOP | {"name": "sticky", "checkpoint": "last"}
+STICKY = NOOP | {"name": "sticky", "checkpoint": "last", "sticky_actions": True, "noop_max": 0}
 GYMNASIUM = NOOP | {"name": "gymnasium"}
 
 
@@ -27,7 +31,10 @@ def fake(path, env="pong", configs=("nature_dqn",), test=None, final=None, bindi
     columns = columns or {"train_return": [1, 2], "eval_return": [4, 3]}
     settings = shipped(*configs) | {"Runner.num_iterations": len(next(iter(columns.values())))}
     settings |= {"Runner.seed": int(path.name) if path.name.isdigit() else 0, **dict(bindings)}
-    make_run(path, settings, NATURE_TEST | {"environment": env, **(test or {})}, columns, final)
+    facts = NATURE_TEST | {"environment": env, **(test or {})}
+    make_run(
+        path, settings, facts if facts["name"] == "gymnasium" else ATARI | facts, columns, final
+    )
     return path
 
 
@@ -100,6 +107,19 @@ def test_each_protocol_has_its_own_rows_and_another_is_marked(tmp_path, report):
     ]
     assert report("aggregates", "median_low", "median_high")[0] == (0.5, 1)
     assert "several protocols" in Page(tmp_path / "r.html").text
+
+
+def test_games_that_are_cut_short_get_no_human_normalised_score(tmp_path, report):
+    fake(tmp_path / "0", final=9.3)
+    fake(tmp_path / "1", test={"name": "custom", "max_steps_per_episode": 50}, final=0)
+    fake(tmp_path / "2", test={"name": "custom", "noop_max": 0}, final=14.6)
+    assert report("scores", "score", "human_normalized") == [(9.3, 1), (0, ""), (14.6, 1)]
+    assert [median for median, runs in report("aggregates", "median", "runs") if runs] == [1, 1]
+
+
+def test_the_final_tests_own_limit_and_flicker_do_not_rename_training(tmp_path):
+    test = {"name": "custom", "max_steps_per_episode": 50, "flicker": 0.5}
+    assert read(fake(tmp_path / "0", test=test)).curves["train_return"].protocol.rules == "noop"
 
 
 def test_another_agent_may_sample_its_policy_and_log_a_value_error(tmp_path, report):
@@ -279,6 +299,52 @@ def test_a_mistake_exits_2(tmp_path, monkeypatch, capsys, words, message):
     assert message in capsys.readouterr().err
 
 
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize("name", ["index.html", "index_files/runs.csv"])
+@pytest.mark.parametrize("was_a_report", [False, True])
+def test_a_report_replaces_no_file_of_the_users(tmp_path, name, was_a_report):
+    destination, new = ReportFiles(tmp_path / "index.html"), (b"page", {"runs.csv": b"rows"})
+    (tmp_path / "index_files").mkdir()
+    if was_a_report:
+        destination.place(*new)
+    (tmp_path / name).write_text("mine")
+    before = contents(tmp_path)
+    with pytest.raises(UserError, match=f"{name} exists.*--out"):
+        destination.place(*new)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("has_digests", [False, True])
+def test_a_report_replaces_an_earlier_one_and_nothing_beside_it(tmp_path, has_digests):
+    destination, beside = ReportFiles(tmp_path / "r.html"), tmp_path / "r_files"
+    destination.place(page.render([])[0], {"scores.csv": b"old", "profiles-2.png": b"old"})
+    if not has_digests:
+        (beside / ".written").unlink()
+    (beside / "scores-2026.csv").write_text("mine")
+    destination.place(b"page", {"scores.csv": b"new"})
+    found = {file.name: data for file, data in contents(tmp_path).items() if file.suffix}
+    assert found == {"r.html": b"page", "scores.csv": b"new", "scores-2026.csv": b"mine"}
+
+
+def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
+    destination, write = ReportFiles(tmp_path / "r.html"), Path.write_bytes
+    destination.place(b"page", {"runs.csv": b"old", "scores.csv": b"old"})
+    before = contents(tmp_path)
+
+    def fill_up(path, data):
+        write(path, data[:3])
+        if len(data) > 9:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(UserError, match="No space"):
+        destination.place(b"new", {"runs.csv": b"too much to fit"})
+    assert contents(tmp_path) == before
+
+
 def test_the_command_stands_alone_and_takes_no_text_as_code(tmp_path):
     text = r"=<script>$\frac{$"
     folder = fake(tmp_path / text, text, test=GYMNASIUM, bindings={"DQNAgent.gamma": text})
@@ -287,8 +353,7 @@ def test_the_command_stands_alone_and_takes_no_text_as_code(tmp_path):
     (tmp_path / "theirs.py").write_text("raise SystemExit(9)")
     out = tmp_path / "report_files"
     out.mkdir()
-    for name in ("profiles-2.png", "mine.png"):
-        (out / name).touch()
+    (out / "mine.png").touch()
     program = (
         "import sys; from dopamine_like.cli.main import main; status = main(sys.argv[1:]);"
         "sys.exit(status or bool({'keras', 'tensorflow', 'jax'} & sys.modules.keys()))"
@@ -309,7 +374,7 @@ def test_the_command_stands_alone_and_takes_no_text_as_code(tmp_path):
 def test_any_text_survives_the_page_and_starts_no_formula(tmp_path_factory, text):
     file = tmp_path_factory.mktemp("page") / "r.html"
     table = page.Table("runs", [{"name": text, "score": -1.5}], {"name": "Name"})
-    page.write(file, [page.Section(text, [page.Note(text), table])])
+    ReportFiles(file).place(*page.render([page.Section(text, [page.Note(text), table])]))
     assert Page(file).text.count(text.replace("\r\n", "\n").replace("\r", "\n")) >= 4
     (row,) = read_csv(file.with_name("r_files") / "runs.csv")
     assert row["name"] in (text, f"'{text}")

@@ -53,6 +53,10 @@ def section(runs: list[Run], colours: dict[str, Any]) -> Section:
     return Section("Learning curves", blocks)
 
 
+def _curves(run: Run, metric: str) -> list[Curve]:
+    return [*(run.earlier_evaluations if metric == "eval_return" else []), run.curves[metric]]
+
+
 def _figure(metric: str, runs: list[Run], colours: dict[str, Any]) -> list[Block]:
     name = _METRICS[metric]
     by_environment = grouped(runs, lambda run: run.environment)
@@ -62,9 +66,10 @@ def _figure(metric: str, runs: list[Run], colours: dict[str, Any]) -> list[Block
     rows: list[Row] = []
     mixed = []
     for axes, (environment, here) in zip(panels, by_environment.items(), strict=True):
-        lines = grouped(here, lambda run: (run.experiment, run.curves[metric].protocol))
+        logged = [(run.experiment, curve) for run in here for curve in _curves(run, metric)]
+        lines = grouped(logged, lambda pair: (pair[0], pair[1].protocol))
         for (experiment, protocol), seeds in lines.items():
-            line = band([run.curves[metric] for run in seeds])
+            line = band([curve for _, curve in seeds])
             how = ", ".join(filter(None, [protocol.label, protocol.details]))
             if how not in (known := variants.setdefault(experiment, [])):
                 known.append(how)

@@ -1,22 +1,18 @@
-"""Writes sections as one HTML page, and their figures and tables as files. All text is escaped."""
+"""Turns sections into one HTML page, and figures and tables into files. All text is escaped."""
 
 import base64
 import csv
 import html
 import importlib.resources
+import io
 import re
 import string
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from dopamine_like.analysis.records import grouped
 
 Row = dict[str, Any]
 
-_OWN_FILES = re.compile(
-    r"(experiments|runs|other_tests|scores|human_normalized|aggregates|profiles|stability"
-    r"|milestones|(eval|train)_return|value_error)(-\d+)?\.(png|csv)"
-)
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 
 
@@ -55,21 +51,17 @@ class Section(NamedTuple):
     blocks: list[Block]
 
 
-def write(file: Path, sections: list[Section]) -> None:
+def render(sections: list[Section]) -> tuple[bytes, dict[str, bytes]]:
+    """Returns the page, and its figures and tables by file name."""
     sections = [section for section in sections if section.blocks]
     blocks = [block for section in sections for block in section.blocks]
-    folder = file.with_name(f"{file.stem}_files")
-    folder.mkdir(exist_ok=True)
-    for old in folder.iterdir():  # An earlier report's figure must not pass for this one's.
-        if _OWN_FILES.fullmatch(old.name):
-            old.unlink()
+    files = {}
     for name, pictures in grouped((b for b in blocks if isinstance(b, Picture)), _name).items():
         for number, picture in enumerate(pictures, 1):
-            suffix = f"-{number}" if number > 1 else ""
-            (folder / f"{name}{suffix}.png").write_bytes(picture.png)
+            files[f"{name}-{number}.png" if number > 1 else f"{name}.png"] = picture.png
     for name, tables in grouped((b for b in blocks if isinstance(b, Table)), _name).items():
-        _write_csv(folder / f"{name}.csv", [row for table in tables for row in table.rows])
-    file.write_text(_page(sections), encoding="utf-8", errors="replace")
+        files[f"{name}.csv"] = _csv([row for table in tables for row in table.rows])
+    return _page(sections).encode(errors="replace"), files
 
 
 def marked_if_other(protocol: str, ours: str) -> str:
@@ -85,11 +77,12 @@ def _name(block: Picture | Table) -> str:
     return block.name
 
 
-def _write_csv(path: Path, rows: list[Row]) -> None:
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
-        writer.writeheader()
-        writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+def _csv(rows: list[Row]) -> bytes:
+    text = io.StringIO(newline="")
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+    return text.getvalue().encode(errors="replace")
 
 
 def _inert(value: Any) -> Any:

@@ -21,8 +21,35 @@ MEASURES = {
 }
 
 _ATARI_FACTS = ("sticky_actions", "noop_max", "frame_skip", "full_action_space")
+# By (sticky actions, most no-ops, most frames), with the usual frame skip and action set.
+_ATARI_PROTOCOLS = {
+    (False, 30, 18_000): "noop_5min",
+    (False, 30, 108_000): "noop",
+    (True, 0, 108_000): "sticky",
+}
+_USUAL_FRAME_SKIP = 4
+_SHORTEST_PUBLISHED_GAME = min(frames for *_, frames in _ATARI_PROTOCOLS)
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
+
+
+def protocol_name(facts: dict[str, Any]) -> str:
+    """Returns the name under which a score made with these facts may be compared."""
+    if "frame_skip" not in facts:
+        return "gymnasium"
+    if facts["frame_skip"] != _USUAL_FRAME_SKIP or facts["full_action_space"] or facts["flicker"]:
+        return "custom"
+    rules = (facts["sticky_actions"], facts["noop_max"], _most_frames(facts))
+    return _ATARI_PROTOCOLS.get(rules, "custom")
+
+
+def is_cut_short(facts: dict[str, Any]) -> bool:
+    """The human and random scores are of whole games, so they are no scale for a game's start."""
+    return "frame_skip" in facts and _most_frames(facts) < _SHORTEST_PUBLISHED_GAME
+
+
+def _most_frames(facts: dict[str, Any]) -> int:
+    return facts["max_steps_per_episode"] * facts["frame_skip"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,12 +60,14 @@ class Protocol:
         rules: The name in run.json, such as "noop_5min".
         conditions: The facts of the environment, where the name does not fix them.
         details: How the agent played, which each paper chooses for itself.
+        is_cut_short: The games were too short to have a human-normalised score.
     """
 
     rules: str
     measure: str
     conditions: str
     details: str
+    is_cut_short: bool
 
     @classmethod
     def of_test(cls, facts: dict[str, Any], measure: str = FINAL_TEST) -> Self:
@@ -53,7 +82,8 @@ class Protocol:
         if measure != TRAINING:
             epsilon = facts["epsilon"]
             details.append("sampled policy" if epsilon is None else f"epsilon {epsilon:g}")
-        return cls(str(facts["name"]), measure, ", ".join(conditions), ", ".join(details))
+        texts = (", ".join(conditions), ", ".join(details))
+        return cls(str(facts["name"]), measure, *texts, is_cut_short(facts))
 
     @property
     def name(self) -> str:
@@ -99,6 +129,7 @@ class Run:
         settings: The bindings that affect learning.
         published: The agent in the published tables that the config names.
         curves: By column of metrics.csv.
+        earlier_evaluations: Periodic evaluation under each protocol before that of `curves`.
         score: The final test or, failing that, the nearest thing to it.
         other_tests: Each with the reason why it is not the final one.
         experiment: The label that it shares with runs of the same settings.
@@ -113,6 +144,7 @@ class Run:
     steps: int
     is_finished: bool
     curves: dict[str, Curve]
+    earlier_evaluations: list[Curve]
     score: Score | None
     other_tests: list[tuple[Score, str]]
     reference: Reference | None

@@ -51,6 +51,8 @@ def _blocks(scored: _Scored, colours: dict[str, Any]) -> list[Block]:
     if protocol.measure in _STAND_INS:
         text = "These runs have no final test. To make one, evaluate a finished run."
         blocks.append(Note(f"{text} {_STAND_INS[protocol.measure]}", is_warning=True))
+    if protocol.is_cut_short:
+        blocks.append(Note("Games shorter than five minutes have no human-normalised score."))
     rows, all_series = [], []
     tested_alike: dict[str, list[str]] = {}
     groups = grouped(scored, lambda p: (p[0].experiment, p[1].protocol.details, p[0].published))
@@ -63,7 +65,7 @@ def _blocks(scored: _Scored, colours: dict[str, Any]) -> list[Block]:
         if facts := "; ".join(filter(None, [details, beside])):
             tested_alike.setdefault(facts, []).append(experiment)
         rows += own
-        if pairs[0][0].is_atari:
+        if pairs[0][0].is_atari and not protocol.is_cut_short:
             values = {game: [score.value for _, score in seeds] for game, seeds in games.items()}
             all_series += Series.pair(label, colours[experiment], protocol, values, agent)
     blocks += [Note(f"{', '.join(names)}: {facts}.") for facts, names in tested_alike.items()]
@@ -104,7 +106,7 @@ def _published(run: Run, protocol: Protocol, score: float) -> Row:
     game = run.environment
     row: Row = {}
     human, random = (published.find(game, protocol.rules, name) for name in ("human", "random"))
-    if human and random:
+    if human and random and not protocol.is_cut_short:
         row |= {
             "human_normalized": published.human_normalized(game, protocol.rules, score),
             "random": random.score,

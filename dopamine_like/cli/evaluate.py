@@ -26,11 +26,12 @@ def evaluate(
 def _describe(result: dict[str, Any]) -> str:
     protocol = result["protocol"]
     play = "its own policy" if protocol["epsilon"] is None else f"epsilon {protocol['epsilon']:g}"
+    step = "" if result["weights_step"] is None else f" (step {result['weights_step']:,})"
     lines = [
         f"{protocol['environment']}: {result['mean']:.1f} ± {result['std']:.1f} "
         f"over {protocol['episodes']} episodes",
-        f"Protocol {protocol['name']}: {protocol['checkpoint']} weights, {play}, at most "
-        f"{protocol['max_steps_per_episode']:,} steps an episode",
+        f"Protocol {protocol['name']}: {protocol['checkpoint']} weights{step}, {play}, "
+        f"at most {protocol['max_steps_per_episode']:,} steps an episode",
     ]
     for row in result.get("published", []):
         other = (

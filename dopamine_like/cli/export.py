@@ -10,7 +10,7 @@ def export(
     """Writes a run's policy as a Keras, SavedModel or TFLite file, and says what it takes."""
     if not out:
         raise UserError("export needs --out, such as policy.keras, policy.tflite or a new folder.")
-    facts = dopamine_like.export(base_dir, out, format, checkpoint or "best", trust_code)
+    facts = dopamine_like.export(base_dir, out, format, checkpoint, trust_code)
     from dopamine_like.exporting import description  # Late, since `--help` must not import Keras.
 
     print(f"Wrote the {facts['checkpoint']} weights for {facts['environment']} to {out}.")

@@ -6,9 +6,11 @@ from collections.abc import Callable
 
 from absl import flags
 
+from dopamine_like import streams
 from dopamine_like.cli import evaluate, export, listing, report, sweep, train
 from dopamine_like.cli.flags import FLAGS
 from dopamine_like.errors import ExplainedError, Interrupted, UserError, suggest
+from dopamine_like.experiment.stop import exit_is_an_error
 
 # A command's parameters are its flags, its *parameter takes bare words, and its docstring is
 # its help.
@@ -25,6 +27,7 @@ _INTERRUPTED = 130
 
 
 def run() -> None:
+    streams.drop_what_cannot_be_written()
     sys.exit(main(sys.argv[1:]))
 
 
@@ -35,7 +38,8 @@ def main(arguments: list[str]) -> int:
         return 0
     try:
         name, *words = _parse(arguments)
-        _COMMANDS[name](*words, **{flag: FLAGS[flag].value for flag in _flags_of(name)})
+        with exit_is_an_error():
+            _COMMANDS[name](*words, **{flag: FLAGS[flag].value for flag in _flags_of(name)})
     except ExplainedError as error:
         print(f"Error: {error.message}", file=sys.stderr)
         return error.exit_status

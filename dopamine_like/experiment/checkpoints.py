@@ -1,9 +1,12 @@
 """Saves and restores a run's state tree."""
 
 import contextlib
+import json
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +17,9 @@ from dopamine_like.experiment import files, formats, snapshots
 _REPLAY = "trainer/replay/"
 _NEVER_SAVED = -1
 _THREADS = 4  # Checksums, copies and the disk then work at once.
+# Only files with these very names are read or deleted, so a user's copies are safe beside them.
+_STATE_FILE = re.compile(r"state-\d{6,}\.npz")
+_CHUNK_FILE = re.compile(r"(.+)-\d{5,}-\d{6,}\.npz")
 
 
 class _DamagedReplayError(files.DamagedFileError):
@@ -22,7 +28,8 @@ class _DamagedReplayError(files.DamagedFileError):
 
 def saved_checkpoints(folder: Path) -> list[Path]:
     """Returns the complete checkpoints, newest first."""
-    return sorted(folder.glob("state-*.npz"), key=lambda path: (len(path.name), path), reverse=True)
+    found = [path for path in folder.glob("state-*") if _STATE_FILE.fullmatch(path.name)]
+    return sorted(found, key=lambda path: (len(path.name), path), reverse=True)
 
 
 class Checkpointer:
@@ -65,11 +72,18 @@ class Checkpointer:
         previous, self._files_in_use = self._files_in_use, self._files_of(file)
         existing = {*self._folder.glob("state-*"), *self._chunk_folder.iterdir()}
         for stale in existing - previous - self._files_in_use:
-            stale.unlink()
+            if self._is_own(stale):
+                stale.unlink()
 
     def restore(self, warn: Callable[[str], None]) -> bool:
         """Restores the newest checkpoint that is whole. Returns False if none was ever saved."""
         return self._newest(self._restore, warn)
+
+    def peek(self, path: str) -> Any:
+        """Returns an attribute from the newest checkpoint, or None if that cannot be read."""
+        with contextlib.suppress(files.DamagedFileError, IndexError, KeyError):
+            return json.loads(files.read_arrays(saved_checkpoints(self._folder)[0])[path].item())
+        return None
 
     def replay_is_whole(self) -> bool:
         """Whether any checkpoint can be read with all its chunks. It changes nothing."""
@@ -86,6 +100,12 @@ class Checkpointer:
     def restore_all_but_replay(self, warn: Callable[[str], None]) -> bool:
         """For a tree whose replay is still empty."""
         return self._newest(self._restore_all_but_replay, warn)
+
+    def _is_own(self, file: Path) -> bool:
+        name = file.name.removesuffix(files.UNFINISHED_SUFFIX)
+        if chunk := _CHUNK_FILE.fullmatch(name):
+            return any(chunk[1] == _file_name(path) for path in self._tables)
+        return bool(_STATE_FILE.fullmatch(name))
 
     def _newest(self, restore: Callable[[Path], None], warn: Callable[[str], None]) -> bool:
         damage: list[files.DamagedFileError] = []
@@ -148,7 +168,7 @@ class Checkpointer:
         return rows
 
     def _chunk_file(self, path: str, chunk: int, version: int) -> Path:
-        return self._chunk_folder / f"{path.replace('/', '.')}-{chunk:05d}-{version:06d}.npz"
+        return self._chunk_folder / f"{_file_name(path)}-{chunk:05d}-{version:06d}.npz"
 
     def _files_of(self, file: Path) -> set[Path]:
         return {file} | {
@@ -156,6 +176,10 @@ class Checkpointer:
             for path, versions in self._versions.items()
             for chunk, version in enumerate(versions)
         }
+
+
+def _file_name(path: str) -> str:
+    return path.replace("/", ".")
 
 
 def _named(damage: list[files.DamagedFileError]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dopamine_like import seeds
-from dopamine_like.analysis import published
+from dopamine_like.analysis import published, records
 from dopamine_like.environments import names
 from dopamine_like.environments.batch import Episode
 from dopamine_like.errors import TrainingError
@@ -41,8 +41,9 @@ def evaluate(
         video: An .mp4 or .gif file, in which to film one more episode. It is not scored.
 
     Returns:
-        `returns`, `lengths`, `mean`, `std` and `protocol`. For Atari also `human_normalized`,
-        where 0 is random play and 1 is human, and the `published` scores.
+        `returns`, `lengths`, `mean`, `std`, `protocol`, and `weights_step`, the training step of
+        the weights. For Atari also the `published` scores and `human_normalized`, where 0 is
+        random play and 1 is human. That is None for games cut shorter than five minutes.
     """
     overrides = config.bindings(gin_bindings) + config.arguments(
         episodes=("Evaluation.episodes", episodes),
@@ -54,8 +55,11 @@ def evaluate(
     circumstances = saved_tests.circumstances(
         folder, gin_source.values(folder.saved_config(trust_code)), gin_source.values(overrides)
     )
+    weights_steps = folder.weights_steps()
     with saved_agent.opened(base_dir, overrides, trust_code) as saved:
         agent, environments, runner, evaluation = saved
+        step = weights_steps[evaluation.checkpoint]
+        is_known = step == folder.weights_steps()[evaluation.checkpoint]  # Not saved meanwhile.
         if video is not None:
             recording.check(saved, video)
         stream = seeds.Stream.FINAL_EVALUATION
@@ -71,7 +75,7 @@ def evaluate(
             runner.test_flicker,
             agent.epsilon_eval,
         )
-        result = _result(played, protocol, saved)
+        result = _result(played, protocol, saved) | {"weights_step": step if is_known else None}
         try:
             saved_tests.save(folder, circumstances | result)
         except (OSError, TrainingError):
@@ -94,7 +98,8 @@ def _result(
         "protocol": protocol,
     }
     if game := names.atari_game(saved.runner.environment):
-        result["human_normalized"] = published.human_normalized(game, protocol["name"], mean)
+        normalized = published.human_normalized(game, protocol["name"], mean)
+        result["human_normalized"] = None if records.is_cut_short(protocol) else normalized
         scores = published.to_compare(game, protocol["name"], saved.evaluation.published)
         result["published"] = [score._asdict() for score in scores]
     return result

@@ -16,14 +16,14 @@ def export(
     base_dir: str | os.PathLike[str],
     out: str | os.PathLike[str],
     format: str | None = None,
-    checkpoint: str = "best",
+    checkpoint: str | None = None,
     trust_code: bool = False,
 ) -> dict[str, Any]:
     """Writes the greedy policy of the run in `base_dir` to `out`, and its description beside it.
 
     Args:
         format: "keras", "saved_model" or "tflite". None goes by the suffix of `out`.
-        checkpoint: "best" or "last".
+        checkpoint: "best" or "last". The default is the preset's, as in `evaluate`.
         trust_code: Let the saved config import the modules that it names.
 
     Returns:
@@ -35,16 +35,18 @@ def export(
         destination.check(path, is_folder=format == "saved_model")
     with opened(base_dir, checkpoint, trust_code) as (agent, saved):
         policy = model.build(agent)
-        facts = {"format": format, "checkpoint": checkpoint}
+        facts = {"format": format, "checkpoint": saved.evaluation.checkpoint}
         facts |= description.describe(agent, policy, saved.runner.environment)
-    with files.explained(path, UserError):
-        destination.place(path, lambda new: formats.write(policy, new, format), facts)
+        with files.explained(
+            path, UserError
+        ):  # Writing runs the user's layers, which may read Gin.
+            destination.place(path, lambda new: formats.write(policy, new, format), facts)
     return facts
 
 
 @contextlib.contextmanager
 def opened(
-    base_dir: str | os.PathLike[str], checkpoint: str, trust_code: bool
+    base_dir: str | os.PathLike[str], checkpoint: str | None, trust_code: bool
 ) -> Iterator[tuple[NetworkAgent, saved_agent.SavedAgent]]:
     """Opens a run in float32, which its weights are in whatever precision it was trained."""
     overrides = config.defaults("Evaluation.num_envs = 1\nCompute.precision = 'float32'")

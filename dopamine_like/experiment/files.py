@@ -49,7 +49,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    with staged(path) as unfinished, durably_open(unfinished, "wb") as file:
+    with staged(path) as unfinished, durably_open(unfinished, "w+b") as file:
         yield file
 
 
@@ -68,14 +68,28 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, data: bytes) -> None:
     with replacing(path) as file:
-        file.write(text.encode())
+        file.write(data)
 
 
-def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_arrays(path: Path, arrays: dict[str, Any], comment: str = "") -> None:
     with replacing(path) as file:
         np.savez(file, **arrays)
+        if comment:
+            with zipfile.ZipFile(file, "a") as archive:
+                archive.comment = comment.encode()
+
+
+def read_comment(path: Path) -> str:
+    """Returns "" for a missing or damaged archive, which `read_arrays` explains."""
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.comment.decode(errors="replace")
+    return ""
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -1,18 +1,27 @@
 """Reads metrics.csv and episodes.csv, even while a run writes them."""
 
-import contextlib
-import csv
-from collections.abc import Iterator
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from dopamine_like.errors import UserError
-from dopamine_like.experiment.files import DamagedFileError
+from dopamine_like.experiment.tables import CsvLog
+
+EPISODE_COLUMNS = ("phase", "steps", "seconds", "return", "length")
 
 # An agent may log anything, so other columns are left unread.
 _REQUIRED = ("steps", "train_return", "eval_return")
-_OPTIONAL = ("train_episodes", "value_error")
+_MEASURES = ("train_return", "eval_return", "train_episodes", "value_error")
+
+
+class LoggedEpisode(NamedTuple):
+    phase: str
+    steps: int
+    seconds: float
+    score: float
+    length: int
 
 
 def metrics(folder: Path) -> dict[str, np.ndarray]:
@@ -20,39 +29,43 @@ def metrics(folder: Path) -> dict[str, np.ndarray]:
     file = folder / "metrics.csv"
     if not file.exists():
         raise UserError("It has no metrics.csv yet.")
-    with _rows(file) as rows:
-        header, *body = rows
-        texts = dict(zip(header, zip(*body, strict=True), strict=True))
-        texts = dict.fromkeys(_OPTIONAL, ("",) * len(body)) | texts
-        columns = {
-            name: np.array([float(text or "nan") for text in texts[name]])
-            for name in _REQUIRED + _OPTIONAL
-        }
-        for column in columns.values():
-            column[np.isinf(column)] = np.nan
-        if not (np.diff(columns["steps"], prepend=0) > 0).all():
-            raise ValueError("The steps do not rise.")
-    return columns
+    log = CsvLog(file, _REQUIRED)
+    if not log.lines:
+        raise UserError(f"{file} has no rows yet.")
+    steps: list[int] = []
+    for line in log.lines:
+        if not line.cells:
+            raise log.fault(line, "its cells do not match the header's")
+        steps.append(log.count(line, "steps"))
+        if steps[-1] < max([1, *steps[-2:]]):
+            raise log.fault(line, "the steps do not rise")
+    columns = {
+        name: np.array([log.number(x, name) if x.cells.get(name) else math.nan for x in log.lines])
+        for name in _MEASURES
+    }
+    for column in columns.values():
+        column[np.isinf(column)] = np.nan
+    return {"steps": np.array(steps, float), **columns}
+
+
+def episodes(folder: Path) -> list[LoggedEpisode]:
+    """Leaves out lines that are no episode, such as a note, or the last if it is half written."""
+    log = CsvLog(folder / "episodes.csv", EPISODE_COLUMNS)
+    return [
+        LoggedEpisode(
+            line.cells["phase"].lower(),
+            log.count(line, "steps"),
+            log.number(line, "seconds"),
+            log.number(line, "return"),
+            log.count(line, "length"),
+        )
+        for line in log.lines
+        if line.cells.get("length") and line.cells["phase"].lower() in ("train", "eval")
+    ]
 
 
 def training_episodes(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     """Returns the step at which each episode ended, and its return."""
-    with _rows(folder / "episodes.csv") as rows:
-        header = next(rows, [])
-        phase, steps, score = map(header.index, ("phase", "steps", "return"))
-        episodes = [
-            (float(row[steps]), float(row[score]))
-            for row in rows
-            if len(row) == len(header) and row[phase] == "train"  # The last may be half written.
-        ]
-    ends, returns = np.reshape(episodes, (-1, 2)).T
+    played = [(x.steps, x.score) for x in episodes(folder) if x.phase == "train"]
+    ends, returns = np.reshape(played, (-1, 2)).T
     return ends, returns
-
-
-@contextlib.contextmanager
-def _rows(file: Path) -> Iterator[Iterator[list[str]]]:
-    try:
-        with file.open(encoding="utf-8-sig", newline="") as text:
-            yield (row for row in csv.reader(text) if "".join(row).strip())
-    except (OSError, ValueError, KeyError, csv.Error) as error:
-        raise DamagedFileError(f"{file} is missing or damaged.") from error

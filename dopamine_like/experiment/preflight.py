@@ -24,6 +24,12 @@ def check_plan(run: Run, runner: Runner, is_new: bool) -> None:
             f"{runner.total_steps:,}. Lower Runner.num_iterations, or start a run with a "
             f"longer {name}."
         )
+    if is_new and runner.num_iterations > 1 and runner.training_steps < run.steps_at_once:
+        raise UserError(
+            f"Runner.training_steps = {runner.training_steps} is less than one step of each "
+            f"environment, so some iterations would be empty. Raise it to {run.steps_at_once} or "
+            "more, or lower Runner.num_envs."
+        )
     if not (is_new and isinstance(trainer, Replaying)):
         return
     if trainer.capacity and trainer.warm_up > trainer.capacity:

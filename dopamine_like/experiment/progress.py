@@ -1,6 +1,7 @@
 """What a person watching a run sees, all on stderr."""
 
 import collections
+import contextlib
 import io
 import statistics
 import sys
@@ -17,7 +18,8 @@ _SECONDS_BETWEEN_DRAWS, _SECONDS_BETWEEN_LINES = 0.5, 30
 
 
 def say(message: str) -> None:
-    tqdm.tqdm.write(message, file=sys.stderr)
+    with contextlib.suppress(OSError):  # A closed pipe or a full log must not end a run.
+        tqdm.tqdm.write(message, file=sys.stderr)
 
 
 def announce(environment: str, spec: Spec, info: dict[str, Any], replay_bytes: int) -> None:

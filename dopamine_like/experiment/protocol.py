@@ -5,17 +5,10 @@ from typing import Any, Literal
 
 import gin
 
+from dopamine_like.analysis import records
 from dopamine_like.environments import names
 from dopamine_like.environments.atari import AtariPreprocessing
 from dopamine_like.settings import PositiveCount
-
-# By (sticky actions, most no-ops, most frames), with the usual frame skip and action set.
-_ATARI_PROTOCOLS = {
-    (False, 30, 18_000): "noop_5min",
-    (False, 30, 108_000): "noop",
-    (True, 0, 108_000): "sticky",
-}
-_USUAL_FRAME_SKIP = 4
 
 
 @gin.configurable
@@ -44,7 +37,7 @@ class Evaluation:
     ) -> dict[str, Any]:
         """Returns the facts of the test. Its name follows from them, whatever the preset."""
         max_steps = self.step_limit(runner_limit)
-        facts = {
+        facts: dict[str, Any] = {
             "name": "gymnasium",
             "environment": environment,
             "episodes": self.episodes,
@@ -56,14 +49,10 @@ class Evaluation:
         if not names.atari_game(environment):
             return facts
         atari = AtariPreprocessing()
-        rules = (atari.sticky_actions, atari.noop_max, max_steps * atari.frame_skip)
-        is_usual = atari.frame_skip == _USUAL_FRAME_SKIP and not (
-            atari.full_action_space or flicker
-        )
-        return facts | {
-            "name": _ATARI_PROTOCOLS.get(rules, "custom") if is_usual else "custom",
+        facts |= {
             "sticky_actions": atari.sticky_actions,
             "noop_max": atari.noop_max,
             "frame_skip": atari.frame_skip,
             "full_action_space": atari.full_action_space,
         }
+        return facts | {"name": records.protocol_name(facts)}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import grouping, run_reader
+from dopamine_like.experiment.report_files import ReportFiles
 
 _Folder = str | os.PathLike[str]
 
@@ -21,6 +22,8 @@ def report(dirs: Iterable[_Folder] | _Folder, out: _Folder | None = None) -> Pat
     page_file = Path("report.html" if out is None else out).expanduser()
     if page_file.suffix.lower() not in (".html", ".htm") or os.path.isdir(page_file):  # noqa: PTH112
         raise UserError(f"--out must name an HTML file, such as report.html, not '{out}'.")
+    destination = ReportFiles(page_file)
+    destination.check_page()
     problems: list[str] = []
 
     def warn(message: str) -> None:
@@ -40,11 +43,7 @@ def report(dirs: Iterable[_Folder] | _Folder, out: _Folder | None = None) -> Pat
     # Matplotlib and SciPy take seconds to import, which a mistake should not wait for.
     from dopamine_like.analysis import contents, page
 
-    try:
-        page_file.parent.mkdir(parents=True, exist_ok=True)
-        page.write(page_file, contents.sections(runs, departures, problems))
-    except OSError as error:
-        raise UserError(f"Cannot write {error.filename or page_file}: {error.strerror}.") from error
+    destination.place(*page.render(contents.sections(runs, departures, problems)))
     return page_file
 
 

@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import statistics
 import time
+from collections.abc import Iterator
 from typing import cast
 
 from dopamine_like import seeds, state
 from dopamine_like.environments.batch import Environments, Episode
 from dopamine_like.errors import Interrupted, UserError
-from dopamine_like.experiment import progress, snapshots
+from dopamine_like.experiment import gin_source, progress, snapshots, watchdog
+from dopamine_like.experiment.best import BestWeights
 from dopamine_like.experiment.checkpoints import Checkpointer
 from dopamine_like.experiment.logs import EpisodeLog, MetricsLog, Row
 from dopamine_like.experiment.play import play
@@ -17,9 +19,10 @@ from dopamine_like.experiment.protocol import Evaluation
 from dopamine_like.experiment.run_folder import RunFolder
 from dopamine_like.experiment.runner import Runner
 from dopamine_like.experiment.stepping import Stepping
-from dopamine_like.experiment.stop import Stop
+from dopamine_like.experiment.stop import Stop, exit_is_an_error
 from dopamine_like.experiment.tensorboard_log import TensorBoardLog
 from dopamine_like.interfaces import Replaying, Team, Worker
+from dopamine_like.state import Tree
 
 
 @dataclasses.dataclass
@@ -39,11 +42,13 @@ class Run:
 
     def __init__(self, runner: Runner, folder: RunFolder, cleanup: contextlib.ExitStack) -> None:
         self._runner, self._folder, self._cleanup = runner, folder, cleanup
+        cleanup.enter_context(watchdog.watching())
         is_team = getattr(runner.agent, "asynchronous", False)
         self._batches = [
             cleanup.enter_context(runner.training_environments(size))
             for size in ([1] * runner.num_envs if is_team else [runner.num_envs])
         ]
+        self.steps_at_once = self._batches[0].num_envs
         self.spec = self._batches[0].spec
         self.agent = runner.new_agent(self.spec)
         self.trainer = trainer = self.agent.trainer(runner.num_envs)
@@ -51,13 +56,12 @@ class Run:
         workers = trainer.workers if isinstance(trainer, Team) else [cast(Worker, trainer)]
         self._stepping = Stepping(workers, self._batches, runner.clip_rewards)
         self._test_environments: Environments | None = None
-        self._metrics, self._episodes = MetricsLog(folder.path), EpisodeLog(folder.path)
-        weights = snapshots.take(self.agent.weights())
-        self._best_weights = {path: snapshots.Kept(array) for path, array in weights.items()}
-        self._best_score: float | None = None
+        self._metrics = MetricsLog(folder.path, progress.say)
+        self._episodes = EpisodeLog(folder.path, progress.say)
+        self._best = BestWeights(snapshots.take(self._weights()))
         self._iteration = _Iteration()
 
-    def state(self) -> state.Tree:
+    def state(self) -> Tree:
         batches = [batch.state() for batch in self._batches]
         return {
             "environments": batches[0] if len(batches) == 1 else state.numbered(batches),
@@ -65,28 +69,30 @@ class Run:
             "metrics": self._metrics.state(),
             "episodes": self._episodes.state(),
             "iteration": state.attributes(self._iteration, *vars(self._iteration)),
-            "best_weights": self._best_weights,
-            **state.attributes(self, "_best_score"),
+            **self._best.state(),
             **state.attributes(self._stepping, "steps"),
         }
 
     def begin(self, refill_replay: bool) -> None:
         """Starts the environments, and goes to the last checkpoint if there is one."""
         stream = seeds.Stream.TRAINING
-        for index, batch in enumerate(self._batches):
-            keys = [index] if index else []
-            batch.start(seeds.generator(self._runner.seed, stream, *keys), stream)
-        self._checkpointer = Checkpointer(self._folder.checkpoints, self.state())
-        if self._restore(refill_replay):
-            self._publish()
-            if not self.is_complete():
-                self._resume_episodes()
-        elif self._folder.has_progress():
-            raise UserError(
-                f"{self._folder.checkpoints} has weights but no checkpoint to resume from. "
-                "They can still be evaluated. To start again, choose another base_dir."
-            )
-        self._episodes.write()
+        with self._noting_failure():
+            for index, batch in enumerate(self._batches):
+                keys = [index] if index else []
+                batch.start(seeds.generator(self._runner.seed, stream, *keys), stream)
+            self._checkpointer = Checkpointer(self._folder.checkpoints, self.state())
+            if is_restored := self._restore(refill_replay):
+                self._check_plan_reaches_checkpoint()
+            elif self._folder.has_results():
+                raise UserError(
+                    f"{self._folder.path} has results but no checkpoint to resume from. Put "
+                    "checkpoints/ back or, to start again, choose another base_dir."
+                )
+            self._episodes.go_back_to(self._stepping.steps, self._logged_steps())
+            if is_restored:
+                self._publish()
+                if not self.is_complete():
+                    self._resume_episodes()
 
     def is_complete(self) -> bool:
         return len(self._metrics.rows) >= self._runner.num_iterations
@@ -94,12 +100,13 @@ class Run:
     def complete(self, config_text: str) -> list[Row]:
         """Runs the iterations that are left."""
         runner, rows = self._runner, self._metrics.rows
+        self._evaluated_alike_since = self._folder.evaluate_with(runner.test_flicker, len(rows))
         age = self._iteration.seconds or (rows[-1]["seconds"] if rows else 0)
         self._started = time.monotonic() - age
         board = TensorBoardLog(self._folder.path / "tensorboard", config_text)
         board.add(*rows)
         display = progress.TrainingProgress(runner.total_steps, self._stepping.steps)
-        with contextlib.closing(display), Stop().listening() as stop:
+        with self._noting_failure(), contextlib.closing(display), Stop().listening() as stop:
             for iteration in range(len(rows), runner.num_iterations):
                 if not stop():
                     self._iterate(iteration, display, stop)
@@ -115,8 +122,22 @@ class Run:
                     )
         return rows
 
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            with exit_is_an_error():
+                yield
+        except Exception:
+            self._folder.note_failure()
+            raise
+
     def _restore(self, refill_replay: bool) -> bool:
         """A whole replay is never dropped, so that the same command is safe to repeat."""
+        if len(self._checkpointer.peek("metrics/rows") or []) >= self._runner.num_iterations:
+            # A finished run needs no replay, which may have been deleted to save space.
+            self._checkpointer.restore_all_but_replay(warn=progress.say)
+            if self.is_complete():
+                return True
         trainer = self.trainer
         if (
             not (refill_replay and isinstance(trainer, Replaying))
@@ -127,6 +148,21 @@ class Run:
             progress.say("The saved replay memory is damaged, so an empty one warms up again.")
             trainer.warm_up_again()
         return restored
+
+    def _check_plan_reaches_checkpoint(self) -> None:
+        steps, planned = self._stepping.steps, self._runner.num_iterations
+        begun = len(self._metrics.rows) + (steps > self._logged_steps())
+        saved = gin_source.values(self._folder.saved_config(trust_code=True))  # It is only read.
+        if begun > planned and planned != saved["Runner.num_iterations"]:
+            raise UserError(
+                f"{self._folder.path} has trained for {steps:,} steps, which is past "
+                f"Runner.num_iterations = {planned}. Set that to {begun} or more, or choose "
+                "another base_dir."
+            )
+
+    def _logged_steps(self) -> int:
+        """Returns the step at which the last whole iteration ended."""
+        return self._metrics.rows[-1]["steps"] if self._metrics.rows else 0
 
     def _resume_episodes(self) -> None:
         progress.say(f"Resuming at step {self._stepping.steps:,}.")
@@ -142,13 +178,13 @@ class Run:
         tests = self._evaluate(iteration, stop) if self._runner.evaluation_steps else []
         if stop():
             self._iteration.seconds = self._seconds()
-            self._keep_if_best(None)
+            self._best.offer(self._weights(), None)
             return
         steps, rows, scores = self._stepping.steps, self._metrics.rows, self._iteration.scores
         for episode in tests:
             self._episodes.add("eval", steps, self._seconds(), episode)
-        self._keep_if_best(test_score := _mean([episode.score for episode in tests]))
-        speed = (steps - (rows[-1]["steps"] if rows else 0)) / self._iteration.training_seconds
+        self._keep_if_best(iteration, test_score := _mean([episode.score for episode in tests]))
+        speed = (steps - self._logged_steps()) / self._iteration.training_seconds
         row = {
             "iteration": iteration,
             "steps": steps,
@@ -191,12 +227,18 @@ class Run:
         rng = seeds.generator(self._runner.seed, stream, iteration)
         return list(play(self.agent, self._test_environments, rng, stream, 0, budget, stop))
 
-    def _keep_if_best(self, score: float | None) -> None:
-        """The latest wins a tie, and stands in for the best until there is an evaluation."""
-        if self._best_score is None or (score is not None and score >= self._best_score):
-            self._best_score = score
-            weights = snapshots.take(self.agent.weights())
-            snapshots.put_back(self._best_weights, weights, source="The network")
+    def _keep_if_best(self, iteration: int, score: float | None) -> None:
+        """Weights are the best only if all later ones were evaluated, and in the same way."""
+        best = self._best
+        if best.score is not None and (score is None or iteration == self._evaluated_alike_since):
+            step = best.step(self._metrics.rows, self._stepping.steps)
+            self._folder.save_weights(name := f"best-at-{step}", best.weights(), step)
+            progress.say(
+                "Periodic evaluation has changed, so the best weights are chosen afresh. Those of "
+                f"step {step:,} are kept as checkpoints/{name}.npz."
+            )
+            best.score = None
+        best.offer(self._weights(), score)
 
     def _save(self) -> None:
         self._episodes.write()
@@ -205,9 +247,13 @@ class Run:
 
     def _publish(self) -> None:
         """Writes the files that derive from the checkpoint."""
-        self._folder.save_weights("best", snapshots.take(self._best_weights))
-        self._folder.save_weights("last", snapshots.take(self.agent.weights()))
+        steps, best = self._stepping.steps, self._best
+        self._folder.save_weights("best", best.weights(), best.step(self._metrics.rows, steps))
+        self._folder.save_weights("last", snapshots.take(self._weights()), steps)
         self._metrics.write()
+
+    def _weights(self) -> Tree:
+        return self.agent.weights()
 
     def _seconds(self) -> float:
         return time.monotonic() - self._started

@@ -21,7 +21,6 @@ _NOT_LEARNING = (
     ".epsilon_eval",
     "ReplayMemory.on_host",
 )
-_THIRTY_MINUTES = 27_000  # steps
 _OWN_FOLDERS = ("checkpoints", "tensorboard", "evaluations")
 
 
@@ -62,7 +61,10 @@ def _read(folder: RunFolder, warn: Callable[[str], None]) -> Run:
     settings = gin_source.values(statements)
     steps = int(metrics["steps"][-1])
     is_finished = len(metrics["steps"]) >= settings["Runner.num_iterations"]
-    curves = _curves(metrics, facts, settings)
+    curves = _training_curves(metrics, _protocol(facts, settings, records.TRAINING))
+    evaluations = _evaluations(folder, metrics, facts, settings)
+    if evaluations:
+        curves["eval_return"] = evaluations[-1]
 
     # As `evaluate` reads it.
     tested, tests = gin_source.values(formats.current_config(statements)), []
@@ -72,9 +74,9 @@ def _read(folder: RunFolder, warn: Callable[[str], None]) -> Run:
         except UserError as error:
             warn(error.message)
     scores = [score for score, reason in tests if not reason]
-    if "eval_return" in curves:
+    if evaluations and evaluations[-1].steps[-1] == steps:  # Older ones are of other weights.
         measure = records.BEST_PERIODIC if facts["checkpoint"] == "best" else records.LAST_PERIODIC
-        scores.append(records.from_curve(curves["eval_return"], measure))
+        scores.append(records.from_curve(_since_last_gap(evaluations[-1], metrics), measure))
     if "train_return" in curves:
         scores.append(records.from_curve(curves["train_return"], records.TRAINING))
 
@@ -88,37 +90,51 @@ def _read(folder: RunFolder, warn: Callable[[str], None]) -> Run:
         steps=steps,
         is_finished=is_finished,
         curves=curves,
+        earlier_evaluations=evaluations[:-1],
         score=scores[0] if scores else None,
         other_tests=[(score, reason) for score, reason in tests if reason],
         reference=_reference(folder.path, metrics, facts, settings),
     )
 
 
-def _curves(
-    metrics: dict[str, np.ndarray], facts: dict[str, Any], settings: dict[str, Any]
-) -> dict[str, Curve]:
-    training = _protocol(facts, settings, records.TRAINING)
-    periodic = _protocol(facts, settings, records.LAST_PERIODIC)
-    protocols = {"eval_return": periodic, "train_return": training, "value_error": training}
+def _training_curves(metrics: dict[str, np.ndarray], protocol: Protocol) -> dict[str, Curve]:
     return {
         column: Curve(metrics["steps"][known], metrics[column][known], protocol)
-        for column, protocol in protocols.items()
+        for column in ("train_return", "value_error")
         if (known := ~np.isnan(metrics[column])).any()
     }
 
 
+def _evaluations(
+    folder: RunFolder,
+    metrics: dict[str, np.ndarray],
+    facts: dict[str, Any],
+    settings: dict[str, Any],
+) -> list[Curve]:
+    """Returns a curve for each protocol that periodic evaluation has had, oldest first."""
+    protocols = folder.periodic_protocols()
+    starts = [protocol["from_iteration"] for protocol in protocols[1:]]
+    parts = (np.split(metrics[column], starts) for column in ("steps", "eval_return"))
+    return [
+        Curve(steps[known], returns[known], _protocol(facts | own, settings, records.LAST_PERIODIC))
+        for own, steps, returns in zip(protocols, *parts, strict=True)
+        if (known := ~np.isnan(returns)).any()
+    ]
+
+
+def _since_last_gap(curve: Curve, metrics: dict[str, np.ndarray]) -> Curve:
+    """The best weights are chosen afresh after an iteration with no evaluation."""
+    gap = metrics["steps"][np.isnan(metrics["eval_return"])].max(initial=0)
+    later = curve.steps >= gap
+    return Curve(curve.steps[later], curve.values[later], curve.protocol)
+
+
 def _protocol(facts: dict[str, Any], settings: dict[str, Any], measure: str) -> Protocol:
     """run.json describes the final test, whose time limit and flicker can be its own."""
-    limit = settings["Runner.max_steps_per_episode"]
-    is_training = measure == records.TRAINING
-    flicker = settings.get("Runner.training_flicker", 0) if is_training else facts["flicker"]
-    name = facts["name"]
-    if name != "gymnasium" and flicker:
-        name = "custom"
-    elif name != "gymnasium" and limit != facts["max_steps_per_episode"]:
-        name = "noop" if (name, limit) == ("noop_5min", _THIRTY_MINUTES) else "custom"
-    changed = {"name": name, "max_steps_per_episode": limit, "flicker": flicker}
-    return Protocol.of_test(facts | changed, measure)
+    facts = facts | {"max_steps_per_episode": settings["Runner.max_steps_per_episode"]}
+    if measure == records.TRAINING:
+        facts["flicker"] = settings.get("Runner.training_flicker", 0)
+    return Protocol.of_test(facts | {"name": records.protocol_name(facts)}, measure)
 
 
 def _reference(

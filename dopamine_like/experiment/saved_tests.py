@@ -11,7 +11,6 @@ from dopamine_like.errors import UserError
 from dopamine_like.experiment import files, log_reader
 from dopamine_like.experiment.run_folder import RunFolder
 
-_FOLDER = "evaluations"
 _CHECKPOINT = "Evaluation.checkpoint"
 
 
@@ -36,13 +35,13 @@ def save(folder: RunFolder, test: dict[str, Any]) -> None:
     parts = [test["protocol"]["name"], test["protocol"]["checkpoint"]]
     if test["changes"].keys() - {_CHECKPOINT}:
         parts.append(_digest(test["changes"]))
-    (folder.path / _FOLDER).mkdir(exist_ok=True)
-    file = folder.path / _FOLDER / f"{'-'.join(parts)}.json"
+    folder.evaluations.mkdir(exist_ok=True)
+    file = folder.evaluations / f"{'-'.join(parts)}.json"
     files.write_text(file, json.dumps(test, indent=2) + "\n")
 
 
 def saved(folder: RunFolder) -> list[Path]:
-    return sorted((folder.path / _FOLDER).glob("*.json"))
+    return sorted(folder.evaluations.glob("*.json"))
 
 
 def read(file: Path, settings: dict[str, Any], final_steps: int | None) -> tuple[Score, str]:

@@ -1,5 +1,6 @@
 """Mirrors the rows of metrics.csv to TensorBoard, on any backend."""
 
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +15,7 @@ from tensorboard.util import tensor_util
 from dopamine_like.experiment import files
 
 _FILE_VERSION = "brain.Event:2"
+_OWN_FILE = re.compile(r"events\.out\.tfevents\.\d+")  # Other writers add their host's name.
 _TAGS = {
     "train_episodes": "Train/NumEpisodes",
     "train_return": "Train/AverageReturns",
@@ -39,7 +41,8 @@ class TensorBoardLog:
 
     def __init__(self, folder: Path, config_text: str) -> None:
         for old in folder.glob("events.out.tfevents.*"):
-            old.unlink()
+            if _OWN_FILE.fullmatch(old.name):
+                old.unlink()
         files.make_folder(folder)
         self._file = folder / f"events.out.tfevents.{time.time_ns()}"
         as_code = "".join(f"    {line}\n" for line in config_text.splitlines())

@@ -1,0 +1,28 @@
+"""Keeps work going when nobody reads its output any more, as after `| head`."""
+
+import io
+import sys
+from typing import Any, TextIO
+
+
+class _Forgiving(io.FileIO):
+    forgiven: type[OSError]
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except self.forgiven:
+            return len(data)
+
+
+def drop_what_cannot_be_written(on_stdout: type[OSError] = BrokenPipeError) -> None:
+    """Progress is never worth a failure. Results are, unless their reader has left."""
+    sys.stdout = _forgiving(sys.stdout, on_stdout)
+    sys.stderr = _forgiving(sys.stderr, OSError)
+
+
+def _forgiving(stream: TextIO, forgiven: type[OSError]) -> TextIO:
+    file = _Forgiving(stream.fileno(), "w", closefd=False)
+    file.forgiven = forgiven
+    buffered = io.BufferedWriter(file)
+    return io.TextIOWrapper(buffered, stream.encoding, stream.errors, line_buffering=True)
