@@ -1,16 +1,19 @@
 """Tabular and linear agents, against dynamic programming and Sutton and Barto's figures."""
 
+import itertools
+
 import convergence
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import assert_same_run, read_csv, weights
+from helpers import assert_same_run, read_csv, started, weights
 from hypothesis import given
 from hypothesis import strategies as st
 
 import dopamine_like
 from dopamine_like.agents.linear import coordinates, features, true_values
+from dopamine_like.agents.linear.agent import LinearAgent
 from dopamine_like.cli import main
 from dopamine_like.environments import textbook
 from dopamine_like.errors import UserError
@@ -111,6 +114,52 @@ def test_the_random_walk_has_its_known_values():
         [-0.92196, -0.75418, -0.00094, 0.92196], abs=1e-5
     )
     assert np.sqrt(np.mean(values**2)) == pytest.approx(0.54348, abs=1e-5)
+
+
+def value_error(env, table, **settings):
+    with started(env) as environments:
+        agent = LinearAgent(environments.spec, 0, **settings)
+        agent.weights()["weights"][:] = table
+        return agent.trainer(1).statistics().get("value_error")
+
+
+def test_the_exact_values_of_the_cliff_have_no_error_where_it_can_be_walked():
+    moves = gymnasium.make("CliffWalking-v1").unwrapped.P
+    q = np.zeros((48, 4))  # The cliff and the goal are never stood on, so they stay at zero.
+    for _ in range(20):
+        for state, action in itertools.product(range(37), range(4)):
+            ((_, after, reward, ends),) = moves[state][action]
+            q[state, action] = reward + (0 if ends else q[after].max())
+    assert q[36].max() == -13
+    assert value_error("CliffWalking-v1", q, rule="q") == pytest.approx(0, abs=1e-9)
+    assert value_error("CliffWalking-v1", q + 2, rule="q") == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("env", "policy", "gamma", "expected"),
+    [
+        ("CliffWalking-v1", (0.3, 0, 0, 0.7), 1, None),  # Up and left, it pays -1 for ever.
+        ("CliffWalking-v1", (0.3, 0, 0, 0.7), 0.5, 2),
+        ("Baird-v0", (0.3, 0.7), 1, 0),  # It never ends either, but nothing pays.
+        # Up, along the edge and down: 13 states, worth -13 to -1. Elsewhere it would never end.
+        ("CliffWalking-v1", lambda s: np.eye(4)[{35: 2}.get(s, int(24 <= s < 35))], 1, 63**0.5),
+    ],
+)
+def test_a_policy_has_an_error_only_where_its_returns_have_a_limit(env, policy, gamma, expected):
+    error = value_error(env, 0, rule="td", policy_to_predict=policy, gamma=gamma)
+    assert error == pytest.approx(expected)
+
+
+def test_without_start_chances_only_final_states_are_left_out():
+    chain = {0: [[(1, 1, 0, False)]], 1: [[(1, 2, 1, True)]], 2: [[(1, 2, 0, False)]]}
+    model = true_values.Model(chain, range(3), range(1), gamma=1)
+    assert model.taken(np.ones((3, 1)), None).ravel().tolist() == [True, True, False]
+
+
+def test_a_loop_that_pays_has_no_best_values():
+    stay_or_leave = {0: [[(1, 0, 1, False)], [(1, 0, 0, True)]]}
+    model = true_values.Model(stay_or_leave, range(1), range(2), gamma=1)
+    assert np.isnan(model.best_action_values(epsilon=0)).all()
 
 
 def test_off_policy_td_diverges_on_bairds_example_and_saves_nothing_bad(tmp_path, capsys):

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 
 import gin
 import numpy as np
-from gymnasium import spaces
 
 from dopamine_like import seeds, state
 from dopamine_like.agents import exploration
@@ -119,32 +118,16 @@ class LinearAgent:
         return Given(policy, self.spec.num_actions)
 
     def _errors(self, player: Player) -> dict[str, float]:
-        """The root mean square error, unweighted over states, where the true values are known."""
+        """The root mean square error, unweighted over what the agent can come to do."""
         if self._true_values is None:
             return {}
-        learnt = [self._values.values(player.features((float(s),))) for s in self._states]
-        return {"value_error": float(np.sqrt(np.mean(np.square(learnt - self._true_values))))}
-
-    @property
-    def _states(self) -> range:
-        return range(self.spec.space.start, self.spec.space.start + self.spec.space.n)
+        states = true_values.states_of(self.spec)
+        learnt = np.array([self._values.values(player.features((float(s),))) for s in states])
+        return {"value_error": float(np.sqrt(np.mean(np.square(self._true_values - learnt))))}
 
     @functools.cached_property
     def _true_values(self) -> np.ndarray | None:
-        spec, count = self.spec, self.spec.num_actions
-        is_small = (
-            isinstance(spec.space, spaces.Discrete) and spec.space.n <= true_values.MOST_STATES
+        valued = (
+            0.0 if self.rule == "q" else self._predicted or self._behaviour or self.epsilon_train
         )
-        if not is_small or spec.masked or not (table := spec.transitions()):
-            return None
-        actions = range(spec.first_action, spec.first_action + count)
-        model = true_values.Model(table, self._states, actions, self.gamma)
-        fixed = self._predicted or (self._behaviour if self.rule != "q" else None)
-        chances = np.array([(fixed or self._given(None)).chances(s, None) for s in self._states])
-        if not fixed:
-            epsilon = 0 if self.rule == "q" else self.epsilon_train
-            return model.best_action_values(chances, lambda p: (1 - epsilon) * p + epsilon / count)
-        values = model.action_values(chances)
-        if values is None or not self._predicts:
-            return values
-        return np.sum(chances * values, axis=1, keepdims=True)
+        return true_values.find(self.spec, self.gamma, self._behaviour, valued, self._predicts)
