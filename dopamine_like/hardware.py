@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import math
 import mmap
 import os
 import sys
@@ -18,6 +19,10 @@ _MEMORY_LIMITS = {  # For versions 2 and 1 of control groups.
     Path("/sys/fs/cgroup"): "memory.max",
     Path("/sys/fs/cgroup/memory"): "memory.limit_in_bytes",
 }
+_CPU_QUOTAS = {  # They give the time allowed, then the period in which it is.
+    Path("/sys/fs/cgroup"): ["cpu.max"],
+    Path("/sys/fs/cgroup/cpu"): ["cpu.cfs_quota_us", "cpu.cfs_period_us"],
+}
 
 
 class Accelerator(NamedTuple):
@@ -27,10 +32,16 @@ class Accelerator(NamedTuple):
 
 
 def cores() -> int:
-    """Counts the cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Counts the cores that this process may use, within a container's or job's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [
+        " ".join(file.read_text() for file in files).split()
+        for root, names in _CPU_QUOTAS.items()
+        for group in _control_groups()
+        if (files := [root / group / name for name in names])[0].exists()
+    ]
+    shares = [int(quota) / int(period) for quota, period in quotas if quota.isdecimal()]
+    return math.ceil(min([allowed or 1, *shares]))
 
 
 def cpu_has_bfloat16() -> bool:
@@ -42,9 +53,7 @@ def cpu_has_bfloat16() -> bool:
 
 def available_memory() -> int:
     """Returns the bytes that this process can still take, within a container's or job's limit."""
-    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
-    own = [Path(line.split(":", 2)[2].lstrip("/")) for line in lines]
-    groups = {Path(), *own, *(parent for group in own for parent in group.parents)}
+    groups = _control_groups()
     files = [root / group / name for root, name in _MEMORY_LIMITS.items() for group in groups]
     limits = [file.read_text().strip() for file in files if file.exists()]
     in_container = [int(limit) - resident_memory() for limit in limits if limit != "max"]
@@ -74,3 +83,10 @@ def clear(address: int, size: int) -> None:
 
 def resident_memory() -> int:
     return psutil.Process().memory_info().rss
+
+
+def _control_groups() -> set[Path]:
+    """Returns this process's groups and those that enclose them, all of whose limits apply."""
+    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+    own = [Path(line.split(":", 2)[2].lstrip("/")) for line in lines]
+    return {Path(), *own, *(parent for group in own for parent in group.parents)}

@@ -21,15 +21,19 @@ from dopamine_like.experiment.run_folder import RunFolder
 
 # Stands in for `train` and `evaluate` in a worker, which then starts in a fraction of the time.
 PRETENCE = """
-import os, pathlib, signal, subprocess, sys, time
+import os, pathlib, resource, signal, subprocess, sys, time
 
 def train(folder, *_):
     heard = []
     environment = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: heard.append(number))
+    from dopamine_like.experiment import files
     from dopamine_like.experiment.run_folder import RunFolder
     with RunFolder(folder).locked():
+        if pathlib.Path("full").exists():  # From here on no file can grow, not even the log.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+            files.write_text(folder / "config.gin", "settings")
         (folder / "metrics.csv").write_text("rows")
         print("Training on nothing", flush=True)
         while pathlib.Path("hold").exists() and not heard:
@@ -190,6 +194,24 @@ def test_a_started_run_and_its_environments_may_use_every_core(sweep, pretence, 
     wait_until(lambda: all(set(p.cpu_affinity()) == os.sched_getaffinity(0) for p in everyone))
 
 
+def test_each_run_gets_a_gpu_and_nothing_from_the_working_folder(sweep, pretence, tmp_path):
+    (tmp_path / "hold").touch()
+    smi = tmp_path / "site" / "nvidia-smi"
+    smi.write_text("#!/bin/sh\nfor i in 0 1 2; do echo $i, GPU-$i, 9000; done")
+    smi.chmod(0o755)
+    path = f"{smi.parent}{os.pathsep}{os.environ['PATH']}"
+    workers = held_workers(tmp_path, 2, sweep(*TWO_RUNS, PATH=path, CUDA_VISIBLE_DEVICES="2,1"))
+    assert {worker.environ()["CUDA_VISIBLE_DEVICES"] for worker in workers} == {"1", "2"}
+    assert str(tmp_path) not in workers[0].environ()["PYTHONPATH"].split(os.pathsep)
+
+
+def test_a_full_disk_is_named_as_the_cause(sweep, pretence, tmp_path):
+    (tmp_path / "full").touch()
+    said = finish(sweep("--envs=CartPole-v1"), 1)[1]
+    assert "Cannot write RUN/config.gin" in said
+    assert "death" not in said
+
+
 def test_no_run_outlives_a_killed_sweep(sweep, pretence, tmp_path):
     (tmp_path / "hold").touch()
     process = sweep(*TWO_RUNS)
@@ -218,6 +240,7 @@ def kill_one_and_finish(process, folder, count, victim):
 def held(tmp_path):
     (tmp_path / "my_envs.py").write_text(MY_ENVS)
     (tmp_path / "hold").touch()
+    (tmp_path / "jax.py").write_text("raise SystemExit('Keras imported this unasked.')")
     return ["--envs=my_envs:Held", *flags()]
 
 
@@ -226,6 +249,7 @@ def test_on_two_ray_nodes_a_killed_workers_run_resumes(sweep, held, ray_cluster,
     process = sweep(*held, "--seeds=0,1", address, **variables)
     seen, resumed = kill_one_and_finish(process, tmp_path, 2, victim=psutil.Process.parent)
     assert len({worker["RAY_RAYLET_PID"] for worker in seen}) == 2
+    assert [worker["CUDA_VISIBLE_DEVICES"] for worker in seen] == ["", ""]  # They asked for none.
     assert [row["steps"] for row in read_csv(resumed / "metrics.csv")] == ["100", "200"]
 
 

@@ -1,13 +1,14 @@
 """The scheduler's rules, with workers that only pretend."""
 
 import collections
+import os
 
 import pytest
 
 import dopamine_like
 from dopamine_like import hardware
 from dopamine_like.errors import TrainingError, UserError
-from dopamine_like.sweeps import local, scheduler
+from dopamine_like.sweeps import gpus, local, scheduler
 from dopamine_like.sweeps.worker import Status
 
 GB = 10**9
@@ -20,21 +21,31 @@ class Machine:
     def __init__(self, folder, monkeypatch):
         self.folder, self.hired, self.begun = folder, [], []
         self.most_at_once = 0
+        self.gpus, self.gpu_bytes, self.most_on = {}, 0, collections.Counter()
         monkeypatch.setattr(hardware, "cores", lambda: 8)
         monkeypatch.setattr(hardware, "available_memory", lambda: 24 * GB)
         monkeypatch.setattr(scheduler, "_SECONDS_PER_POLL", 0)
-        monkeypatch.setattr(local, "ProcessWorker", lambda cpus, *_: Pretender(self, cpus))
+        monkeypatch.setattr(local, "ProcessWorker", lambda *args: Pretender(self, *args))
+        monkeypatch.setattr(gpus, "free_memory", self.free_on_gpus)
 
     def sweep(self, script, envs="nature49", **arguments):
         self.script = script
         return dopamine_like.sweep(self.folder, envs, **arguments)
+
+    def free_on_gpus(self):
+        holding = collections.Counter(w.gpu for w in self.hired if w.is_open and w.has_trained)
+        self.most_on |= holding
+        return {
+            gpu: size and size - self.gpu_bytes * holding[gpu] for gpu, size in self.gpus.items()
+        }
 
     def running(self):
         return sum(bool(worker.statuses) for worker in self.hired)
 
 
 class Pretender:
-    def __init__(self, machine, cpus):
+    def __init__(self, machine, cpus, index, cwd, variables):
+        self.gpu, self.is_open, self.has_trained = variables.get(gpus.VISIBLE), True, False
         self.machine, self.cpus, self.statuses = machine, cpus, []
         machine.hired.append(self)
 
@@ -44,10 +55,13 @@ class Pretender:
         self.machine.most_at_once = max(self.machine.most_at_once, self.machine.running())
 
     def poll(self):
+        self.has_trained |= self.statuses[0].started
+        self.machine.free_on_gpus()
         return self.statuses.pop(0)
 
     def close(self):
         assert not self.statuses
+        self.is_open = False
 
 
 @pytest.fixture
@@ -73,6 +87,69 @@ def test_runs_fill_the_cores_and_the_memory(machine, memory, arguments, at_once,
     runs = machine.sweep(lambda _: passes(memory), **arguments)
     assert [run["test"] for run in runs] == [PASSED] * 49
     assert (machine.most_at_once, len(machine.hired)) == (at_once, processes)
+
+
+@pytest.mark.parametrize("memory", [GB, int(2.5 * GB)])  # The larger gets a process for each run.
+@pytest.mark.parametrize(
+    ("sizes", "each", "expected"),
+    [
+        ([24, 24], 7, [3, 3]),
+        ([80, 80], 2, [4, 4]),  # The cores are the limit.
+        ([0.5, 40, 10, 3], 8, [0, 4, 1, 0]),
+        ([2], 0, [8]),  # The backend does not use it.
+        ([0, 0], 1, [4, 4]),  # Their memory is not known.
+    ],
+)
+def test_runs_are_dealt_over_the_gpus_that_they_fit(machine, memory, sizes, each, expected):
+    machine.gpus = {f"GPU-{index}": int(size * GB) for index, size in enumerate(sizes)}
+    machine.gpu_bytes = each * GB
+    machine.sweep(lambda _: passes(memory))
+    assert [machine.most_on[gpu] for gpu in machine.gpus] == expected
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"),
+    [
+        (None, {"GPU-aa": 10, "GPU-bb": 20, "GPU-cc": 0}),
+        ("1, 0", {"1": 20, "0": 10}),
+        ("GPU-b,MIG-x", {"GPU-b": 20, "MIG-x": 0}),
+        ("1,-1,0", {"1": 20}),
+        ("", {}),
+    ],
+)
+def test_only_the_visible_gpus_are_offered(tmp_path, monkeypatch, visible, expected):
+    answer = "0, GPU-aa, 10\n1, GPU-bb, 20\n2, GPU-cc, [N/A]"
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{answer}'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    others = {name: value for name, value in os.environ.items() if name != gpus.VISIBLE}
+    monkeypatch.setattr(
+        os, "environ", others | ({} if visible is None else {gpus.VISIBLE: visible})
+    )
+    monkeypatch.setattr(gpus, "_QUERY", [str(tmp_path / "nvidia-smi")])
+    assert gpus.free_memory() == {name: size * 2**20 for name, size in expected.items()}
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, 3),
+        ({"cpu.max": "50000 100000"}, 1),
+        ({"job/cpu.cfs_quota_us": "200000", "job/cpu.cfs_period_us": "50000"}, 4),
+        ({"job/cpu.cfs_quota_us": "-1", "job/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_the_cores_keep_within_the_quota_of_any_enclosing_group(
+    tmp_path, monkeypatch, limits, expected
+):
+    (tmp_path / "job" / "step").mkdir(parents=True)
+    for name, text in {"cgroup": "0::/job/step", **limits}.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    (tmp_path / "v1").symlink_to(tmp_path)
+    quotas = dict(zip([tmp_path, tmp_path / "v1"], hardware._CPU_QUOTAS.values(), strict=True))
+    monkeypatch.setattr(hardware, "_OWN_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(hardware, "_CPU_QUOTAS", quotas)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
+    assert hardware.cores() == expected
 
 
 def test_a_run_that_finds_memory_short_waits_for_others(machine):

@@ -11,7 +11,10 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import dopamine_like
+from dopamine_like import streams
 from dopamine_like.errors import ExplainedError, TrainingError, UserError
+from dopamine_like.experiment import files
+from dopamine_like.experiment.stop import exit_is_an_error
 from dopamine_like.sweeps.job import Job
 
 
@@ -36,14 +39,15 @@ def _listen(sweep: Connection, jobs: queue.SimpleQueue[Job]) -> None:
 
 def _attempt(job: Job) -> dict[str, Any] | ExplainedError:
     try:
-        with job.log.open("a") as log:
+        with files.explained(job.log), job.log.open("a") as log:
             for stream in (sys.stdout, sys.stderr):
                 os.dup2(log.fileno(), stream.fileno())
         print(f"$ {job.command()}")
-        dopamine_like.train(
-            job.folder, job.env, job.seed, job.gin_files, job.gin_bindings, job.trust_code
-        )
-        test = dopamine_like.evaluate(job.folder, trust_code=job.trust_code)
+        with exit_is_an_error():
+            dopamine_like.train(
+                job.folder, job.env, job.seed, job.gin_files, job.gin_bindings, job.trust_code
+            )
+            test = dopamine_like.evaluate(job.folder, trust_code=job.trust_code)
         print(f"Final test: {test['mean']:.1f}")
         job.record(test)
     except ExplainedError as error:
@@ -57,5 +61,6 @@ def _attempt(job: Job) -> dict[str, Any] | ExplainedError:
 
 
 if __name__ == "__main__":
+    streams.drop_what_cannot_be_written(on_stdout=OSError)  # A full disk must still be reported.
     with contextlib.suppress(KeyboardInterrupt):  # `train` raises it once it has saved.
         serve(Connection(int(sys.argv[1])))

@@ -65,9 +65,9 @@ class Job:
         """Returns the final test, unless there is none or the config or the run has changed."""
         try:
             record = json.loads(self._record.read_bytes())
-        except (OSError, ValueError):
+            return record["test"] if record["of"] == self._state() else None
+        except (OSError, ValueError, KeyError, TypeError):
             return None
-        return record["test"] if record["of"] == self._state() else None
 
     def _state(self) -> list[str]:
         return [self.setup, self.progress()]

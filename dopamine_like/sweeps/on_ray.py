@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dopamine_like.errors import UserError
+from dopamine_like.sweeps import gpus
 from dopamine_like.sweeps.job import Job
 from dopamine_like.sweeps.worker import ProcessWorker, Status
 
@@ -64,9 +65,13 @@ class RayPool:
     def hire(self, memory: int) -> "_RayWorker":
         # Ray would wait for ever for more than any node has.
         largest = max((node.get("memory", 0) for node in self._live_nodes()), default=0)
+        # Ray hides the other GPUs only from an actor that has asked for some.
+        variables = {} if self._gpus else dict(gpus.NONE_VISIBLE)
+        if backend := os.environ.get("KERAS_BACKEND"):
+            variables["KERAS_BACKEND"] = backend
         actor = _ACTOR.options(
             num_cpus=self._cpus, num_gpus=self._gpus, memory=int(min(memory, largest)) or None
-        ).remote(self._cpus, next(self._hired), Path.cwd(), os.environ.get("KERAS_BACKEND"))
+        ).remote(self._cpus, next(self._hired), Path.cwd(), variables)
         return _RayWorker(actor)
 
     def _room(self, memory: int) -> int:
@@ -86,10 +91,8 @@ class RayPool:
 class _OnNode(ProcessWorker):
     """The actor. Runs stay in its child, which a crash or a stop can end without it."""
 
-    def __init__(self, cpus: float, index: int, cwd: Path, backend: str | None) -> None:
-        if backend:
-            os.environ["KERAS_BACKEND"] = backend
-        super().__init__(cpus, index, cwd if cwd.is_dir() else Path.cwd())
+    def __init__(self, cpus: float, index: int, cwd: Path, variables: dict[str, str]) -> None:
+        super().__init__(cpus, index, cwd if cwd.is_dir() else Path.cwd(), variables)
 
     def take(self, job: Job) -> Status:
         if not job.log.exists():

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dopamine_like.errors import ExplainedError, TrainingError
+from dopamine_like.experiment import files
 from dopamine_like.experiment.progress import say
 from dopamine_like.experiment.stop import Stop
 from dopamine_like.sweeps.job import Job
@@ -89,7 +90,8 @@ class Scheduler:
             self._idle.pop().close()  # Ray reserves memory only for a new worker.
         self._waiting.remove(job)
         self._running[job] = self._idle.pop() if self._idle else self._pool.hire(memory)
-        job.log.touch()
+        with files.explained(job.log):
+            job.log.touch()
         self._running[job].begin(job)
 
     def _collect(self) -> None:

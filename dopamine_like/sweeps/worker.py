@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 import psutil
 
+from dopamine_like import user_code
 from dopamine_like.errors import ExplainedError
 from dopamine_like.sweeps.job import Job
 
@@ -58,9 +59,14 @@ class ProcessWorker:
 
     Thread pools take their size from the CPU affinity, so it is narrowed to `cpus` while a run is
     built. After that it is widened again, and no core idles while a run could use it.
+
+    Args:
+        variables: Added to its environment.
     """
 
-    def __init__(self, cpus: float, index: int, cwd: Path) -> None:
+    def __init__(self, cpus: float, index: int, cwd: Path, variables: dict[str, str]) -> None:
+        self.is_open, self.has_trained = True, False
+        path = os.pathsep.join(user_code.path_without(cwd))
         self._all_cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
         count = max(1, math.ceil(cpus))
         first = index * count % max(1, len(self._all_cores))
@@ -74,7 +80,7 @@ class ProcessWorker:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 cwd=cwd,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join([*sys.path, str(cwd)])},
+                env={**os.environ, **variables, "PYTHONPATH": path},
                 start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
             )
         self._watched = psutil.Process(self._process.pid)
@@ -90,6 +96,7 @@ class ProcessWorker:
         answered = self._connection.poll(timeout)
         if not self._status.started and self._has_started():
             self._status = self._status._replace(started=True)
+            self.has_trained = True
             self._confine(self._all_cores)
         with contextlib.suppress(psutil.NoSuchProcess):
             held = self._watched.memory_info().rss
@@ -113,6 +120,7 @@ class ProcessWorker:
             os.killpg(self._process.pid, signal.SIGKILL)  # With whatever an environment started.
         self._process.wait()
         self._connection.close()
+        self.is_open = False
 
     def _send(self, job: Job | None) -> None:
         with contextlib.suppress(OSError):  # It has died, as `poll` will say.
