@@ -21,8 +21,9 @@ def pong(tmp_path_factory):
 def test_train_first_says_device_precision_and_memory_with_no_noise(pong):
     _, result = pong
     assert (result.returncode, result.stdout) == (0, "")
-    first, *rest = [line for line in result.stderr.splitlines() if line.strip()]
+    first, network, *rest = [line for line in result.stderr.splitlines() if line.strip()]
     assert re.match(r"Training on pong with \w+ on .+, in b?float\d\d\. Memory: ", first)
+    assert network.startswith("Network: 3 convolutions, 2 dense layers, ")
     assert all(re.match(r"Iteration|Trained| *\d+%", line) for line in rest)
 
 

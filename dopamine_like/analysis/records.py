@@ -82,6 +82,7 @@ class Protocol:
         if measure != TRAINING:
             epsilon = facts["epsilon"]
             details.append("sampled policy" if epsilon is None else f"epsilon {epsilon:g}")
+        details += ["FIRE at each life's start"] if facts.get("fire_reset") else []
         texts = (", ".join(conditions), ", ".join(details))
         return cls(str(facts["name"]), measure, *texts, is_cut_short(facts))
 

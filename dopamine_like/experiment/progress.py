@@ -32,10 +32,7 @@ def announce(environment: str, spec: Spec, info: dict[str, Any], replay_bytes: i
         f"{info['precision']}. Memory: {for_replay}the whole process holds {resident}."
     )
     if not spec.is_atari:
-        parts = [
-            f"{part.name} {part.shape}{', divided by 255' if part.is_pixels else ''}"
-            for part in spec.parts
-        ]
+        parts = [part.describe() for part in spec.parts]
         mask = ", with a mask" if spec.masked else ""
         say(f"Inputs: {'; '.join(parts)}. Actions: {spec.num_actions}{mask}.")
 

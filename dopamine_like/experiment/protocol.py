@@ -54,5 +54,6 @@ class Evaluation:
             "noop_max": atari.noop_max,
             "frame_skip": atari.frame_skip,
             "full_action_space": atari.full_action_space,
+            "fire_reset": atari.fire_reset,
         }
         return facts | {"name": records.protocol_name(facts)}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from dopamine_like import seeds, state
+from dopamine_like.environments import normalization
 from dopamine_like.environments.batch import Environments, Episode
 from dopamine_like.errors import Interrupted, UserError
 from dopamine_like.experiment import gin_source, progress, snapshots, watchdog
@@ -22,6 +23,8 @@ from dopamine_like.experiment.stepping import Stepping
 from dopamine_like.experiment.stop import Stop, exit_is_an_error
 from dopamine_like.experiment.tensorboard_log import TensorBoardLog
 from dopamine_like.interfaces import Replaying, Team, Worker
+from dopamine_like.networks import summary
+from dopamine_like.networks.q_function import QFunction
 from dopamine_like.state import Tree
 
 
@@ -75,6 +78,8 @@ class Run:
 
     def begin(self, refill_replay: bool) -> None:
         """Starts the environments, and goes to the last checkpoint if there is one."""
+        if isinstance(network := getattr(self.agent, "online", None), QFunction):
+            progress.say(f"Network: {summary.describe(network)}.")
         stream = seeds.Stream.TRAINING
         with self._noting_failure():
             for index, batch in enumerate(self._batches):
@@ -223,6 +228,8 @@ class Run:
                 Evaluation().num_envs, self._runner.max_steps_per_episode
             )
             self._test_environments = self._cleanup.enter_context(opened)
+        frozen = self._test_environments.normalization.frozen_state()
+        snapshots.put_back(frozen, self._normalization(), source="Training")
         stream, budget = seeds.Stream.PERIODIC_EVALUATION, self._runner.evaluation_steps
         rng = seeds.generator(self._runner.seed, stream, iteration)
         return list(play(self.agent, self._test_environments, rng, stream, 0, budget, stop))
@@ -253,7 +260,10 @@ class Run:
         self._metrics.write()
 
     def _weights(self) -> Tree:
-        return self.agent.weights()
+        return self.agent.weights() | self._normalization()
+
+    def _normalization(self) -> snapshots.Snapshot:
+        return normalization.pooled([batch.normalization for batch in self._batches])
 
     def _seconds(self) -> float:
         return time.monotonic() - self._started

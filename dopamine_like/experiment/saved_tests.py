@@ -8,7 +8,7 @@ from typing import Any
 
 from dopamine_like.analysis.records import Protocol, Score
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import files, log_reader
+from dopamine_like.experiment import files, formats, log_reader
 from dopamine_like.experiment.run_folder import RunFolder
 
 _CHECKPOINT = "Evaluation.checkpoint"
@@ -67,4 +67,6 @@ def read(file: Path, settings: dict[str, Any], final_steps: int | None) -> tuple
 
 
 def _digest(values: dict[str, Any]) -> str:
-    return hashlib.sha256(repr(sorted(values.items())).encode()).hexdigest()[:12]
+    """What is added to an older config as it is read is no change to it."""
+    own = [item for item in values.items() if item not in formats.ADDED_IN_FORMAT_3.items()]
+    return hashlib.sha256(repr(sorted(own)).encode()).hexdigest()[:12]
