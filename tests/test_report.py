@@ -128,8 +128,8 @@ def test_another_agent_may_sample_its_policy_and_log_a_value_error(tmp_path, rep
     fake(tmp_path / "0", "m:Walk", test=test, final=3, bindings=own, value_error=[0.5, 0.25])
     fake(tmp_path / "1", "m:Walk", test=test, bindings=own, value_error=[1, "inf"], note=["a", "b"])
     assert report("value_error", "experiment", "runs", "mean") == [
-        ("Mine", 2, 0.75),
-        ("Mine", 1, 0.25),
+        ("Mine (nature_dqn)*", 2, 0.75),
+        ("Mine (nature_dqn)*", 1, 0.25),
     ]
     assert report("scores", "protocol", "details") == [
         ("gymnasium (at most 50 steps)", "30 episodes, best weights, sampled policy")

@@ -36,7 +36,8 @@ def export(
     with opened(base_dir, checkpoint, trust_code) as (agent, saved):
         policy = model.build(agent)
         facts = {"format": format, "checkpoint": saved.evaluation.checkpoint}
-        facts |= description.describe(agent, policy, saved.runner.environment)
+        statistics = saved.environments.normalization
+        facts |= description.describe(agent, policy, saved.runner.environment, statistics)
         with files.explained(
             path, UserError
         ):  # Writing runs the user's layers, which may read Gin.

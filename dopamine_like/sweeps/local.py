@@ -85,6 +85,7 @@ class _Gpus:
         self._started, self._read_at = started, time.monotonic()
         for gpu, own in self.workers.items():
             if started[gpu]:
-                # One that is still starting may have taken its share already.
-                each = (self._free_at_start[gpu] - self._free[gpu]) // len(own)
+                # The first run starts alone. Later, one still starting may have taken its share.
+                holders = len(own) if self._per_run else started[gpu]
+                each = (self._free_at_start[gpu] - self._free[gpu]) // holders
                 self._per_run = max(self._per_run, each if each >= _LEAST_GPU_BYTES else 0)

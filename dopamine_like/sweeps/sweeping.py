@@ -22,7 +22,7 @@ from dopamine_like.sweeps.worker import Pool
 def sweep(
     base_dir: str | os.PathLike[str],
     envs: Names = None,
-    seeds: Iterable[int | str] = (0,),
+    seeds: Iterable[int | str] | None = None,
     gin_files: Names = None,
     gin_bindings: Names = None,
     vary: Names = None,
@@ -37,6 +37,7 @@ def sweep(
 
     Args:
         envs: Environments, or "nature49", "atari57" or "atari100k". The default is the config's.
+        seeds: The default is the config's `Runner.seed`, or 0.
         vary: Lists of values, as "DQNAgent.gamma=[0.9, 0.99]" or "gin_files=[None, 'with_double']".
         workers: Runs at once. The default is what the cores and the memory allow.
         dry_run: Only list the runs.
