@@ -23,7 +23,7 @@ class Descent:
         self, optimizer: keras.optimizers.Optimizer, network: QFunction, max_norm: float | None
     ) -> None:
         self._optimizer, self._max_norm = optimizer, max_norm
-        self._variables = network.trainable_variables
+        self._network, self._variables = network, network.trainable_variables
         self._descend = backend.descent(optimizer, self._variables)
         self._first_rate = float(optimizer.learning_rate)
         self.writes = [*network.variables, *optimizer.variables]
@@ -35,6 +35,7 @@ class Descent:
 
         def evaluate() -> tuple[Any, tuple[Any, Scalars]]:
             loss, passed_on, scalars = objective()
+            loss = sum(self._network.penalties, loss)
             return loss, (passed_on, {"loss": loss, **scalars})
 
         gradients, (passed_on, scalars) = backend.gradients(evaluate, self._variables)

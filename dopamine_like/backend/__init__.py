@@ -14,6 +14,7 @@ that Keras does not have, and `on_tensorflow` and `on_jax` each provide all of t
 - `fuse(function)`: marks elementwise work, within a compiled function, to run as one kernel.
 - `in_lanes(function, batch)`: gives `function(batch)`, for one that treats each row by itself.
   Where a kernel gets one core, it runs on parts of the batch side by side.
+- `sparse_form(torso, frame)`: the torso on the kernels of `sparse`, or None if they cannot run it.
 - `gradients(function, variables)`: for `function() -> (loss, extras)`, gives (gradients, extras).
 - `descent(optimizer, variables)`: a function that applies `(gradients, scale)`, scaled, fused.
 - `global_norm(arrays)`: their joint Euclidean length, in one pass over them.
@@ -44,5 +45,6 @@ read_rows = _chosen.read_rows
 repeat = _chosen.repeat
 repeats_well = _chosen.repeats_well
 run_eagerly = _chosen.run_eagerly
+sparse_form = _chosen.sparse_form
 write_rows = _chosen.write_rows
 zeros = _chosen.zeros

@@ -15,12 +15,22 @@ class Compute:
 
     Attributes:
         precision: That of the hidden layers that read uint8 images; all else is float32. 'auto'
-            is bfloat16 where the hardware has it natively.
+            is float32 on the sparse kernels, and otherwise bfloat16 where the hardware has it.
+        kernels: 'sparse' skips the arithmetic on what a batch's screens have in common, which
+            changes results only by rounding. 'auto' does so wherever those kernels can run the
+            network, unless native bfloat16 may be quicker, as it is on a camera's images.
         eager: Compile nothing, so that a debugger can step through a loss and see its values.
     """
 
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    kernels: Literal["auto", "sparse", "dense"] = "auto"
     eager: bool = False
+
+    def tries_sparse(self, is_atari: bool) -> bool:
+        """Every Atari game leaves enough unchanged for the sparse kernels to beat bfloat16."""
+        if self.kernels != "auto":
+            return self.kernels == "sparse" and self.precision != "bfloat16"
+        return self.image_precision() == "float32" or (is_atari and self.precision == "auto")
 
     def image_precision(self) -> str:
         if self.precision != "auto":

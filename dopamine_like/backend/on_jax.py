@@ -66,7 +66,8 @@ def _standing_in(variables: Variables, values: Sequence[Any]) -> Iterator[None]:
     """Keras's scopes do not nest, so the values of the enclosing one are carried in."""
     access = _being_compiled.get()
     enclosing = [(variable, variable.value) for variable in (*access.reads, *access.writes)]
-    with keras.StatelessScope([*enclosing, *zip(variables, values, strict=True)]):
+    mapping = [*enclosing, *zip(variables, values, strict=True)]
+    with keras.StatelessScope(mapping, collect_losses=True):
         yield
 
 
@@ -121,6 +122,10 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def in_lanes(function: Callable[[Any], Any], batch: Any) -> Any:
     return function(batch)
+
+
+def sparse_form(torso: keras.Model, frame: Any) -> None:
+    """The sparse kernels are TensorFlow operations."""
 
 
 def descent(

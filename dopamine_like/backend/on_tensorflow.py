@@ -157,6 +157,14 @@ def in_lanes(function: Callable[[Any], Any], batch: Any) -> Any:
     return tf.concat([function(part) for part in tf.split(batch, sizes)], axis=0)
 
 
+def sparse_form(torso: keras.Model, frame: Any) -> Any:
+    if accelerator() or tf.config.functions_run_eagerly():
+        return None
+    from dopamine_like.backend.sparse import models  # Importing Numba takes half a second.
+
+    return models.sparse_form(torso, frame)
+
+
 def descent(
     optimizer: keras.optimizers.Optimizer, variables: Sequence[keras.Variable]
 ) -> Callable[[Sequence[Any], Any], None]:

@@ -8,13 +8,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from dopamine_like import backend
 from dopamine_like.networks import initializers
 from dopamine_like.networks.mixed import product_dtype
 
 _TRUNCATION = 2  # Standard deviations, as in DQN Zoo.
-# With fewer, a second product is quicker than writing the noisy kernel out to memory.
-_ROWS_THAT_REPAY_A_KERNEL = 16
 
 
 def draw_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
@@ -53,35 +50,10 @@ class NoisyDense(keras.layers.Layer):
     def compute_output_shape(self, x_shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*x_shape[:-1], self.units)
 
-    def call(self, x: Any, noise: Any) -> Any:
+    def call(self, x: Any, noise: Any, product: Any = ops.matmul) -> Any:
         cast = functools.partial(ops.cast, dtype=product_dtype(x))
         x, noise, kernel, scale = map(cast, (x, noise, self.kernel.value, self.kernel_scale.value))
         rows, columns = noise[0, : -self.units], noise[0, -self.units :]
-        if math.prod(x.shape[:-1]) < _ROWS_THAT_REPAY_A_KERNEL:
-            y = ops.matmul(x, kernel) + ops.matmul(x * rows, scale) * columns
-        else:
-            y = ops.matmul(x, _noisy_kernel(kernel, scale, rows, columns))
-        y += cast(self.bias_scale) * columns
+        y = product(x, kernel) + (product(x * rows, scale) + cast(self.bias_scale)) * columns
         y = self.activation(y if self.bias is None else y + cast(self.bias))
         return ops.cast(y, self.compute_dtype)
-
-
-@ops.custom_gradient
-def _noisy_kernel(mean: Any, scale: Any, rows: Any, columns: Any) -> Any:
-    """Its gradient is written out, since differentiation would store more arrays of its size."""
-
-    def gradients(upstream: Any) -> tuple[Any, ...]:
-        by_scale = _times_noise(upstream, rows, columns)
-        return upstream, by_scale, ops.zeros_like(rows), ops.zeros_like(columns)
-
-    return _with_noise(mean, scale, rows, columns), gradients
-
-
-@backend.fuse
-def _times_noise(kernel: Any, rows: Any, columns: Any) -> Any:
-    return kernel * rows[:, None] * columns
-
-
-@backend.fuse
-def _with_noise(mean: Any, scale: Any, rows: Any, columns: Any) -> Any:
-    return mean + _times_noise(scale, rows, columns)

@@ -54,4 +54,5 @@ def _fits(layer: Any) -> bool:
     form = (layer.padding, layer.data_format, layer.dilation_rate, layer.groups, layer.use_bias)
     is_plain = form == ("valid", "channels_last", (1, 1), 1, True)
     is_small = layer.input.shape[1] * layer.input.shape[2] <= _MOST_PIXELS
-    return is_square and is_plain and is_small and layer.compute_dtype == "float32"
+    is_plain = is_plain and layer.compute_dtype == "float32" and not layer.activity_regularizer
+    return is_square and is_plain and is_small

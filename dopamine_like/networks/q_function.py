@@ -17,17 +17,31 @@ Draw = dict[str, Any]
 
 
 class QFunction:
-    """Maps stacks of observations to features, and features to outputs [M, A, Z]."""
+    """Maps stacks of observations to features, and features to outputs [M, A, Z].
 
-    def __init__(self, parts: Parts, spec: Spec, precision: str) -> None:
-        self.parts, self.spec = parts, spec
+    Args:
+        sparse: Use the sparse kernels if they can run this network.
+
+    Attributes:
+        penalties: What the torso's regularisers and `add_loss` gave in the last training pass.
+    """
+
+    def __init__(self, parts: Parts, spec: Spec, precision: str, sparse: bool = False) -> None:
+        self.parts, self.spec, self.precision = parts, spec, precision
         layers = [part for part in (parts.torso, parts.core, parts.head) if part is not None]
         self.weights = [weight for layer in layers for weight in layer.weights]
         self.variables = [variable for layer in layers for variable in layer.variables]
         self.trainable_variables = [v for layer in layers for v in layer.trainable_variables]
+        self.penalties: list[Any] = []
         has_kernels = any(len(weight.shape) > 2 for weight in self.weights)
         products = patches.as_products(parts.torso) if has_kernels else None
         self._torso, self.is_convolutional = products or parts.torso, has_kernels and not products
+        frame = _frame_of_bytes(spec) if sparse and self.is_convolutional else None
+        self._sparse = frame and backend.sparse_form(parts.torso, frame)
+        self.is_sparse = bool(self._sparse)
+        self._head = (
+            self._sparse.head(parts.head) if self._sparse and not parts.core else parts.head
+        )
         self.is_noisy = bool(parts.noise_sizes)
         self.memory_shape = (2, parts.core.units if parts.core else 0)
         self.is_recurrent = parts.core is not None
@@ -35,18 +49,24 @@ class QFunction:
 
     def features(self, stacks: Any, training: bool = False) -> Any:
         """Maps [M, S, ...] to [M, F] through the torso alone."""
-        torso = functools.partial(self._torso, training=training)
-        if self.is_convolutional and stacks.shape[0] == 1:
-            # For one image, oneDNN on AVX2 falls back to a convolution that is 200 times slower.
-            torso = backend.fuse(torso)
-        return torso(self._encode(stacks))
+        if self._sparse:
+            features = self._sparse.features(stacks, training)
+        else:
+            torso = functools.partial(self._torso, training=training)
+            if self.is_convolutional and stacks.shape[0] == 1 and not self._adds_losses(training):
+                # For one image, oneDNN on AVX2 falls back to a convolution 200 times slower.
+                torso = backend.fuse(torso)
+            features = torso(self._encode(stacks))
+        if training:
+            self.penalties = self.parts.torso.losses
+        return features
 
     def lone_features(self, stacks: Any, training: bool = False) -> Any:
         """As `features`, for a pass that has no other beside it to keep the second core busy."""
         features = functools.partial(self.features, training=training)
         # A layer with state, such as a batch norm, must see the whole batch in training.
         has_state = training and len(self.variables) > len(self.trainable_variables)
-        if has_state or not self.is_convolutional:
+        if has_state or self._adds_losses(training) or self._sparse or not self.is_convolutional:
             return features(stacks)
         return backend.in_lanes(features, stacks)
 
@@ -59,7 +79,8 @@ class QFunction:
         features = ops.reshape(features, (batch, time, -1))
         if self.parts.core is None:
             return features, memory
-        return self.parts.core(features, first, memory)
+        product = self._sparse.product if self._sparse else ops.matmul
+        return self.parts.core(features, first, memory, product=product)
 
     def outputs(self, features: Any, draw: Draw) -> Any:
         arguments = [features]
@@ -68,7 +89,7 @@ class QFunction:
         if self.is_noisy:
             ends = np.cumsum(self.parts.noise_sizes).tolist()
             arguments += [draw["noise"][:, a:b] for a, b in zip([0, *ends], ends, strict=False)]
-        return self.parts.head(arguments)
+        return self._head(arguments)
 
     def draw(
         self, rng: np.random.Generator, passes: tuple[int, ...], rows: int, quantiles: int
@@ -89,3 +110,22 @@ class QFunction:
                 mine.assign(ops.copy(theirs.value))
 
         return backend.compile_function(copy, reads=source.variables, writes=self.weights)
+
+    def _adds_losses(self, training: bool) -> bool:
+        return training and _may_add_losses(self.parts.torso)
+
+
+def _may_add_losses(layer: Any) -> bool:
+    """Any layer of the user's own may call `add_loss`."""
+    is_known = type(layer).__module__.startswith(("keras.", "dopamine_like."))
+    inner = getattr(layer, "layers", [])
+    return bool(layer.activity_regularizer) or not is_known or any(map(_may_add_losses, inner))
+
+
+def _frame_of_bytes(spec: Spec) -> tuple[np.ndarray, float] | None:
+    """Says where a network puts each byte of a frame, if it only scales them."""
+    part = spec.parts[0]
+    if spec.packed or not part.is_pixels or np.ndim(part.scale) or np.any(part.offset):
+        return None
+    planes = np.arange(part.stop).reshape(-1, *part.shape[part.leading_axes :])
+    return np.moveaxis(planes, 0, 2).reshape(part.grid_shape), part.scale

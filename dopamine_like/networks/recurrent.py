@@ -23,11 +23,13 @@ class LSTMCore(keras.layers.Layer):
         self.recurrent_kernel = self.add_weight((units, 4 * units), recurrent)
         self.bias = self.add_weight((4 * units,), bias)
 
-    def call(self, features: Any, first: Any, memory: Any) -> tuple[Any, Any]:
+    def call(
+        self, features: Any, first: Any, memory: Any, product: Any = ops.matmul
+    ) -> tuple[Any, Any]:
         """Maps [B, T, F], [B, T] and memory [B, 2, units] to outputs [B, T, units] and memory."""
         output, cell = ops.unstack(memory, axis=1)
         # One large product for all steps is much quicker than T small ones.
-        inflows = ops.unstack(ops.matmul(features, self.kernel) + self.bias, axis=1)
+        inflows = ops.unstack(product(features, self.kernel) + self.bias, axis=1)
         carries = ops.unstack(1 - ops.cast(first, "float32")[:, :, None], axis=1)
         outputs = []
         for inflow, carry in zip(inflows, carries, strict=True):

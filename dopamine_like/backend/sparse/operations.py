@@ -1,0 +1,69 @@
+"""The passes as TensorFlow operations with gradients, for compiled code."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dopamine_like.backend.sparse import passes, plan, product
+
+
+def convolutions(found: plan.Convolutions, stacks: Any) -> Any:
+    """Maps stacks of bytes [B, S, ...] to the flattened features [B, F]."""
+    forward = functools.partial(passes.convolutions, found.plan)
+    return _operation(forward, [stacks], found.weights, (stacks.shape[0], found.plan.features))
+
+
+def rectified_product(x: Any, weights: Any) -> Any:
+    """Gives x @ weights, for an x [..., K] whose zeros come from a ReLU and so need no slope."""
+    *leading, features = x.shape
+    units = weights.shape[1]
+    if units % product.NARROW:
+        return tf.matmul(x, weights)
+    rows = tf.reshape(x, (math.prod(leading), features))
+    y = _operation(passes.rectified_product, [], [rows, weights], (rows.shape[0], units))
+    return tf.reshape(y, (*leading, units))
+
+
+class _Call:
+    """One place in a graph. It keeps each run's way back until that run's gradient takes it."""
+
+    def __init__(self, forward: Callable[..., tuple[np.ndarray, passes.Backward]]) -> None:
+        self.has_gradient = False
+        self._forward, self._tickets = forward, itertools.count()
+        self._ways_back: dict[int, passes.Backward] = {}
+
+    def forward(self, *arrays: np.ndarray) -> tuple[np.ndarray, np.int64]:
+        (result, backward), ticket = self._forward(*arrays), next(self._tickets)
+        if self.has_gradient:
+            self._ways_back[ticket] = backward
+        return result, np.int64(ticket)
+
+    def backward(self, ticket: np.int64, slopes: np.ndarray) -> list[np.ndarray]:
+        return self._ways_back.pop(int(ticket))(slopes)
+
+
+def _operation(
+    forward: Callable[..., Any], fixed: list[Any], sources: Sequence[Any], shape: tuple[int, int]
+) -> Any:
+    """Applies `forward(*fixed, *sources)`. It is stateless, so that an unused one is dropped."""
+    call = _Call(forward)
+
+    @tf.custom_gradient
+    def differentiable(*inputs: tf.Tensor) -> Any:
+        kinds = [tf.float32, tf.int64]
+        result, ticket = tf.numpy_function(call.forward, [*fixed, *inputs], kinds, stateful=False)
+
+        def gradients(slopes: tf.Tensor) -> list[tf.Tensor]:
+            call.has_gradient = True
+            kinds = [tf.float32] * len(inputs)
+            found = tf.numpy_function(call.backward, [ticket, slopes], kinds, stateful=False)
+            return [tf.ensure_shape(g, x.shape) for g, x in zip(found, inputs, strict=True)]
+
+        return tf.ensure_shape(result, shape), gradients
+
+    return differentiable(*map(tf.convert_to_tensor, sources))
