@@ -192,6 +192,7 @@ def test_logs_that_a_spreadsheet_saved_are_read_continued_and_kept(tmp_path, who
     [
         ("phase;steps;seconds;return;length\ntrain;1.000;0,5;1;3\n", "line 2: steps is '1.000'"),
         ('phase,steps,seconds,return,length\ntrain,4,1,"1,5",3\n', "line 2: return is '1,5'"),
+        ("phase,steps,seconds,return,length\ntrain.,4,1,1,3\n", "line 2: phase is 'train.'"),
         ("Phase,Schritte\n", "no header with the columns phase, steps"),
     ],
 )

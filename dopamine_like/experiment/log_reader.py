@@ -50,18 +50,17 @@ def metrics(folder: Path) -> dict[str, np.ndarray]:
 
 def episodes(folder: Path) -> list[LoggedEpisode]:
     """Leaves out lines that are no episode, such as a note, or the last if it is half written."""
-    log = CsvLog(folder / "episodes.csv", EPISODE_COLUMNS)
-    return [
-        LoggedEpisode(
-            line.cells["phase"].lower(),
-            log.count(line, "steps"),
-            log.number(line, "seconds"),
-            log.number(line, "return"),
-            log.count(line, "length"),
-        )
-        for line in log.lines
-        if line.cells.get("length") and line.cells["phase"].lower() in ("train", "eval")
-    ]
+    log, found = CsvLog(folder / "episodes.csv", EPISODE_COLUMNS), []
+    for line in log.lines:
+        if not (line.cells.get("steps") and line.cells["length"]):
+            continue
+        if (phase := line.cells["phase"].lower()) in ("train", "eval"):
+            steps, length = log.count(line, "steps"), log.count(line, "length")
+            seconds, score = log.number(line, "seconds"), log.number(line, "return")
+            found.append(LoggedEpisode(phase, steps, seconds, score, length))
+        elif line.cells["steps"].isdecimal():
+            raise log.fault(line, f"phase is {phase!r}, and not train or eval")
+    return found
 
 
 def training_episodes(folder: Path) -> tuple[np.ndarray, np.ndarray]:
