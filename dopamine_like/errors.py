@@ -42,6 +42,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def suggest_for_typo(name: str, known: Iterable[str]) -> str:
     """As `suggest`, but only for one slip of the keys: a name that is merely alike may do harm."""
     meant = [other for other in known if other != name and _one_slip(name.lower(), other.lower())]
+    meant = [other for other in meant if other.lower() == name.lower()] or meant
     return f" Did you mean {' or '.join(meant)}?" if meant else ""
 
 

@@ -16,6 +16,6 @@ def look_in_working_folder() -> None:
 
 
 def path_without(working_folder: Path) -> list[str]:
-    """Returns `sys.path` for a child process, which must not look in that folder unasked."""
+    """Returns `sys.path` for a process that must not look in that folder unasked."""
     unwanted = {working_folder.resolve()} - {_LIBRARY_FOLDER}
-    return [str(path) for entry in sys.path if (path := Path(entry).resolve()) not in unwanted]
+    return [entry for entry in sys.path if Path(entry).resolve() not in unwanted]

@@ -1,10 +1,15 @@
+import itertools
+import re
+import threading
+from pathlib import Path
+
 import gin
 import pytest
 from helpers import CLASSIC, TINY, assert_same_run, configured, named, train_tiny
 
 import dopamine_like
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import config, gin_source
+from dopamine_like.experiment import config, gin_source, gin_state
 
 
 def values(*names):
@@ -50,6 +55,143 @@ def test_later_files_override_earlier_ones_and_bindings_override_files():
         assert gin.query_parameter("DQNAgent.update_period") == 7
 
 
+@pytest.mark.parametrize("preset", ["nature_dqn", "rainbow_100k"])
+def test_files_apply_as_preset_switches_domain_and_own_in_any_order(tmp_path, preset):
+    (own := tmp_path / "own.gin").write_text("DQNAgent.gamma = 0.9")
+    (including := tmp_path / "including.gin").write_text("")
+    wanted = {"DQNAgent.update_horizon": 3, "DQNAgent.stack_size": 1, "DQNAgent.gamma": 0.9}
+    for order in itertools.permutations([preset, "with_multi_step", "for_classic", str(own)]):
+        including.write_text("".join(f"include {name!r}\n" for name in order))
+        assert values(*order).items() >= wanted.items()
+        assert values(including) == values(*order)
+
+
+@pytest.fixture
+def saved_by(tmp_path, monkeypatch):
+    """Gives the config that `train` saves, and trains nothing."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("dopamine_like.experiment.run.Run.complete", lambda *_: [])
+
+    def call(text, *bindings, env="CartPole-v1"):
+        Path("own.gin").write_text(text)
+        small = ["ReplayMemory.capacity = 200", "DQNAgent.min_replay_history = 10"]
+        dopamine_like.train("run", env, None, "own.gin", [*small, *bindings])
+        return values("run/config.gin")
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("text", "env", "wanted"),
+    [
+        ("", "Pong", {"Runner.clip_rewards": True, "DQNAgent.stack_size": 4}),
+        ("Runner.environment = 'CartPole-v1'", None, {"DQNAgent.stack_size": 1}),
+        ("include 'with_double'", "CartPole-v1", {"DQNAgent.update_period": 2}),
+        ("Runner.agent = @DQNAgent", "CartPole-v1", {"DQNAgent.stack_size": 4}),
+    ],
+)
+def test_a_file_that_chooses_no_agent_gets_the_default_preset(saved_by, text, env, wanted):
+    saved = saved_by(f"{text}\nDQNAgent.gamma = 0.9", "Runner.num_envs = 1", env=env)
+    assert saved.items() >= (wanted | {"DQNAgent.gamma": 0.9}).items()
+
+
+gin.constant("test_config.WIDTH", 6)
+
+
+def test_macros_and_constants_work_wherever_gin_allows_them(saved_by):
+    text = """
+ENV = 'CartPole-v1'
+Runner.environment = %ENV
+G = 0.5
+DQNAgent.gamma = %G
+a/SMALL = 1e1
+UNITS = (%a/SMALL, %WIDTH)
+dense_torso.units = %UNITS
+OPTIMIZER = @RAdam()
+DQNAgent.optimizer = %OPTIMIZER
+STEPS = 7
+GymEnvironment.arguments = {'max_episode_steps': %STEPS}
+OVERRIDDEN = 2
+DQNAgent.update_horizon = %OVERRIDDEN
+"""
+    saved = saved_by(text, "G = 0.9", "DQNAgent.update_horizon = 4", env=None)
+    wanted = {
+        "Runner.environment": "CartPole-v1",
+        "DQNAgent.gamma": 0.9,
+        "dense_torso.units": (10, 6),
+        "DQNAgent.optimizer": gin_source.Reference("@RAdam()"),
+        "GymEnvironment.arguments": {"max_episode_steps": 7},
+        "DQNAgent.update_horizon": 4,
+    }
+    assert saved.items() >= wanted.items()
+
+
+def test_a_scoped_part_takes_its_own_bindings_and_the_general_ones(saved_by):
+    saved = saved_by("DQNAgent.optimizer = @a/Adam()\na/Adam.beta_1 = 0.5\nAdam.beta_2 = 0.75")
+    assert (saved["a/Adam.beta_1"], saved["a/Adam.beta_2"]) == (0.5, 0.75)
+
+
+def test_a_flag_and_a_binding_must_agree(tmp_path):
+    with pytest.raises(UserError, match=r"--seed gives 1, and a binding gives Runner\.seed = 2"):
+        train_tiny(tmp_path, "Runner.seed = 2", seed=1)
+
+
+def test_includes_may_nest_deeply_but_not_multiply_without_end(tmp_path):
+    def nest(copies):
+        for level in range(600):
+            (tmp_path / f"{level}.gin").write_text(f"include '{level + 1}.gin'\n" * copies)
+        (tmp_path / "600.gin").write_text("Runner.seed = 3")
+        return values(tmp_path / "0.gin")
+
+    assert nest(copies=1) == {"Runner.seed": 3}
+    with pytest.raises(UserError, match="2,000 includes"):
+        nest(copies=2)
+
+
+@pytest.mark.parametrize(
+    ("binding", "hint"),
+    [
+        ("DQNAgent.batch_size = 8", "Did you mean ReplayMemory.batch_size?"),
+        ("DQNAgent.learning_rate = 0.1", "Did you mean Adam.learning_rate?"),
+        ("DQNAgent.epsilon_end = 0.1", ""),
+        ("DQNAgent.gmama = 0.1", "Did you mean DQNAgent.gamma?"),
+        ("DQNAgent.seed = 1", "Use --seed."),
+        ("DQNAgent.optimizer = @adam()", "Did you mean @Adam?"),
+        ("JaxDQNAgent.update_period = 1", "Did you mean DQNAgent.update_period?"),
+        ("JaxDQNAgent.loss_type = 'mse'", "Use DQNAgent.error_clip"),
+        ("JaxDQNAgent.allow_partial_reload = True", "The page docs/dopamine.md"),
+        ("RainbowAgent.vmax = 1", "Did you mean Categorical.vmax?"),
+        ("WrappedReplayBuffer.replay_capacity = 1", "Use ReplayMemory.capacity."),
+        ("tf.train.RMSPropOptimizer.decay = 0.5", "Did you mean RMSProp.decay?"),
+        ("atari_lib.create_atari_environment.game_name = 'Pong'", "Use --env."),
+        ("Agent.temperature = 1", ""),
+    ],
+)
+def test_a_hint_is_right_or_absent(tmp_path, binding, hint):
+    with pytest.raises(UserError) as refusal:
+        train_tiny(tmp_path, binding)
+    given = re.search(r"(Did you mean|Use|The page) .*|$", refusal.value.message)[0]
+    assert given.startswith(hint)
+    assert bool(given) == bool(hint)
+
+
+@gin.configurable
+def callers(value=0):
+    return value
+
+
+def test_a_kept_config_is_lent_to_one_thread_alone():
+    with configured("callers.value = 1"):
+        kept = gin_state.current()
+    gin.bind_parameter("callers.value", 2)
+    seen = []
+    with kept.for_this_thread():
+        (other := threading.Thread(target=lambda: seen.append(callers()))).start()
+        other.join()
+        seen.append(callers())
+    assert [*seen, callers()] == [2, 1, 2]
+
+
 def test_numbers_take_their_parameters_type_even_through_a_macro():
     with configured("size = 1e6", "ReplayMemory.capacity = %size", "Adam.learning_rate = 1"):
         assert repr(gin.query_parameter("ReplayMemory.capacity")) == "1000000"
@@ -83,6 +225,9 @@ def test_numbers_take_their_parameters_type_even_through_a_macro():
         ("QNetwork.torso = @conv_torso()", "with no brackets"),
         ("DQNAgent.distribution = @Proportional()", "gives a Returns"),
         ("unused = 3", "has no effect"),
+        ("DQNAgent.gamma = %G\nDQNAgent.gamma = 0.5\nG = 0.9", "G has no effect"),
+        ("dense_torso.units = (%missing,)", "not defined"),
+        pytest.param(f"dense_torso.units = {'(' * 600}1{',)' * 600}", "bracket", id="nested"),
         ("ReplayMemory.capacity = 3", "at least 6"),
         ("ReplayMemory.capacity = 1e13", "needs .* GB"),
         ("QNetwork.torso = @conv_torso", "reads images"),

@@ -1,6 +1,7 @@
 """A user's loss, torso and agent, from the files in examples/."""
 
 import collections
+import dataclasses
 import inspect
 import json
 import random
@@ -17,8 +18,9 @@ from hypothesis import strategies as st
 from keras import ops
 
 import dopamine_like
+from dopamine_like.agents import Categorical, DQNAgent, PQNAgent
 from dopamine_like.errors import TrainingError, UserError
-from dopamine_like.experiment import bundles
+from dopamine_like.experiment import bundles, gin_source, grouping, run_reader
 
 EXAMPLES = TESTS.parent / "examples"
 SHORT = ["Runner.num_iterations = 1", "Runner.training_steps = 48", "Runner.evaluation_steps = 0"]
@@ -78,6 +80,148 @@ def overwriting(batch):
 def test_a_mistake_in_a_loss_is_refused(tmp_path, binding, message):
     with pytest.raises(UserError, match=message):
         train_tiny(tmp_path, *SHORT, binding)
+
+
+temperature = keras.Variable(1.0, name="temperature")
+fixed_scale = keras.Variable(2.0, trainable=False, name="scale")
+
+
+@gin.configurable
+def with_variable(batch, how):
+    match how:
+        case "kept":
+            return batch.usual_loss * temperature
+        case "layer":
+            return keras.layers.Dense(1)(batch.q_values)[:, 0]
+        case "made":
+            return batch.usual_loss * keras.Variable(1.0)
+        case "written":
+            fixed_scale.assign(ops.mean(batch.q))
+        case "native":
+            return batch.usual_loss * temperature._value
+    return batch.usual_loss * fixed_scale
+
+
+@gin.configurable
+class Tempered(Categorical):
+    def loss(self, prediction, target):
+        losses, priorities = super().loss(prediction, target)
+        return losses / temperature, priorities
+
+
+@pytest.mark.parametrize("how", ["kept", "layer", "made", "written", "native", "in a distribution"])
+def test_a_variable_in_a_loss_is_refused(tmp_path, how):
+    if how == "native" and keras.backend.backend() != "tensorflow":
+        pytest.skip("Only TensorFlow has variables of its own.")
+    binding = f"DQNAgent.loss = @with_variable\nwith_variable.how = {how!r}"
+    if how == "in a distribution":
+        binding = "DQNAgent.distribution = @Tempered()"
+    with pytest.raises(UserError, match="neither trained nor saved"):
+        train_tiny(tmp_path, *SHORT, binding)
+
+
+def test_a_loss_may_read_a_variable_that_never_changes(tmp_path):
+    binding = "DQNAgent.loss = @with_variable\nwith_variable.how = 'fixed'"
+    assert train_tiny(tmp_path, *SHORT, binding)[0]["loss"] > 0
+
+
+built = []
+
+
+@gin.configurable
+@dataclasses.dataclass
+class Mine(DQNAgent):
+    bonus: float = 0.0
+    update_period: int = 5
+
+    def trainer(self, num_envs):
+        built.append(self)
+        return super().trainer(num_envs)
+
+
+@gin.configurable
+class PlainMine(Mine):
+    pass
+
+
+@gin.configurable
+@dataclasses.dataclass
+class MyPQN(PQNAgent):
+    pass
+
+
+@gin.configurable
+@dataclasses.dataclass(frozen=True)
+class MySupport(Categorical):
+    pass
+
+
+NO_UPDATE = [*SHORT, "Runner.training_steps = 4"]
+
+
+def saved_values(folder):
+    return gin_source.values(gin_source.from_file(folder / "config.gin"))
+
+
+@pytest.mark.parametrize("name", ["Mine", "PlainMine"])
+def test_a_subclass_keeps_its_presets_bindings_and_the_report_names_it(tmp_path, name):
+    bindings = [f"Runner.agent = @{name}", "Mine.bonus = 2", "Mine.gamma = 0.5"]
+    bindings += ["DQNAgent.stack_size = 2", "DQNAgent.distribution = @MySupport()"]
+    train_tiny(tmp_path, *NO_UPDATE, *bindings, gin_files=["rainbow", "for_classic"])
+    dopamine_like.train(tmp_path, gin_bindings="Runner.num_iterations = 2")
+    for agent in built[-2:]:
+        assert (agent.double_dqn, type(agent.optimizer)) == (True, keras.optimizers.Adam)
+        assert (agent.prioritization.alpha, agent.distribution.vmax) == (0.5, 100)
+        assert (agent.bonus, agent.gamma, agent.stack_size, agent.update_period) == (2, 0.5, 2, 5)
+    [(label, departures)] = grouping.label([run_reader.read(tmp_path, pytest.fail)]).items()
+    assert label.startswith(f"{name} (rainbow")
+    assert "DQNAgent.gamma = 0.5" in departures
+    assert "Mine.bonus = 2.0" in departures
+
+
+def test_a_subclass_of_pqn_keeps_its_domain(tmp_path):
+    bindings = [*NO_UPDATE, "Runner.training_steps = 32", "Runner.agent = @MyPQN"]
+    dopamine_like.train(tmp_path, "CartPole-v1", 0, ["pqn", "for_classic"], bindings)
+    wanted = {"Runner.num_envs": 32, "PQNAgent.stack_size": 1, "PQNAgent.trace_decay": 0.95}
+    assert saved_values(tmp_path).items() >= wanted.items()
+
+
+def test_a_config_that_names_inherited_parameters_by_the_subclass_resumes(tmp_path):
+    train_tiny(tmp_path, *NO_UPDATE, "Runner.agent = @Mine", "DQNAgent.gamma = 0.5")
+    file = tmp_path / "config.gin"
+    file.write_text(file.read_text().replace("DQNAgent.", "Mine."))
+    assert len(dopamine_like.train(tmp_path, gin_bindings="Runner.num_iterations = 2")) == 2
+    assert built[-1].gamma == 0.5
+
+
+@gin.configurable
+def favourite(action=0):
+    return action
+
+
+@gin.configurable
+class Habitual:
+    def begin_episode(self, observation):
+        return favourite()
+
+    def step(self, reward, observation):
+        return favourite()
+
+    def end_episode(self, reward):
+        pass
+
+
+def test_a_policy_keeps_its_config_and_no_call_touches_the_callers(tmp_path):
+    gin.parse_config("favourite.action = 2\nRunner.seed = 9")
+    gin.finalize()
+    before = gin.config_str()
+    bindings = [*NO_UPDATE, "Runner.agent = @Habitual", "favourite.action = 1"]
+    dopamine_like.train(tmp_path, "MountainCar-v0", None, [], bindings)
+    dopamine_like.evaluate(tmp_path, episodes=1)
+    policy = dopamine_like.load_policy(tmp_path)
+    assert (policy.act(np.zeros(2, np.float32)), favourite()) == (1, 2)
+    assert (gin.config_str(), gin.config_is_locked()) == (before, True)
+    assert saved_values(tmp_path)["Runner.seed"] == 0
 
 
 def test_a_dopamine_style_agent_learns_through_the_stock_command_and_resumes_exactly(tmp_path):

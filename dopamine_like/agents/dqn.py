@@ -11,7 +11,7 @@ import gin
 import keras
 import numpy as np
 
-from dopamine_like import seeds
+from dopamine_like import hardware, seeds
 from dopamine_like.agents import exploration, optimizers
 from dopamine_like.agents.actor import ActionValues, Actor
 from dopamine_like.agents.exploration import EpsilonFunction
@@ -25,7 +25,7 @@ from dopamine_like.agents.schedule import Schedule
 from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec
 from dopamine_like.losses.categorical import Categorical
-from dopamine_like.losses.custom import Loss
+from dopamine_like.losses.custom import Loss, without_variables
 from dopamine_like.losses.munchausen import Munchausen
 from dopamine_like.losses.q_learning import Expected
 from dopamine_like.losses.returns import Returns
@@ -39,6 +39,8 @@ from dopamine_like.replay.prioritized import Prioritized
 from dopamine_like.settings import Count, Fraction, IdleIf, Positive, PositiveCount
 
 _SPARE_ROWS = 64  # Without replay, the memory need only outlast one block.
+_COPIES_OF_A_BLOCK = 3  # The actor's, the learner's and a checkpoint's.
+_BYTES_PER_STEP, _BYTES_PER_DRAW = 14, 12  # In a block beside the frames, and for a sampled row.
 _IF_NOISY = IdleIf("noise explores in its place. See DQNAgent.epsilon_with_noise")
 _IF_NOT_NOISY = IdleIf("QNetwork.noisy is off")
 _IF_NO_DECAY = IdleIf("noise explores in epsilon's place, or DQNAgent.epsilon_fn does not decay")
@@ -117,7 +119,9 @@ class DQNAgent(NetworkAgent):
         updates_per_block = self.updates_per_block if self.replay else 1
         block_length = math.ceil(updates_per_block * self.update_period / num_envs)
         target_period = self.target_update_period if self.target_network else sys.maxsize
+        self.check_training_fits()
         memory = self.new_memory(num_envs)
+        self._check_batches_fit(memory, block_length * num_envs)
         acting = self._new_network() if self.overlap else self.online
         rng = seeds.generator(self.seed, seeds.Stream.EXPLORATION)
         return ReplayTrainer(
@@ -154,7 +158,7 @@ class DQNAgent(NetworkAgent):
             self.munchausen,
             shape,
             self._sequential,
-            self.loss,
+            self.loss and without_variables(self.loss),
         )
 
     def new_learner(self, memory: ReplayMemory, updates_per_call: int) -> Learner:
@@ -184,6 +188,22 @@ class DQNAgent(NetworkAgent):
         for (one, other), clash in clashes.items():
             if clash:
                 raise UserError(f"{one} has no meaning together with {other}.")
+
+    def _check_batches_fit(self, memory: ReplayMemory, steps_per_block: int) -> None:
+        purposes = ("predict", "target", "choose")
+        self.check_batch_fits(
+            memory.batch_size * (memory.window.burn_in + memory.window.steps),
+            "Lower the batch_size, Recurrence.unroll_length or the number of quantiles.",
+            quantiles=max(map(self.returns.quantiles_to_draw, purposes)),
+            more=self.returns.numbers_per_loss(),
+        )
+        frame = math.prod(self.spec.shape) * np.dtype(self.spec.dtype).itemsize
+        draws = _BYTES_PER_DRAW * memory.batch_size * (steps_per_block // self.update_period)
+        hardware.check_room(
+            steps_per_block * _COPIES_OF_A_BLOCK * (2 * frame + _BYTES_PER_STEP) + draws,
+            f"A block of {steps_per_block:,} steps",
+            "Lower DQNAgent.updates_per_block or DQNAgent.update_period.",
+        )
 
     def _new_network(self) -> QFunction:
         units = self.recurrence.units if self.recurrence else 0

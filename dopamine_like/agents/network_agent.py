@@ -1,6 +1,7 @@
 """What the deep agents share."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -9,9 +10,12 @@ from dopamine_like.agents.actor import ActionValues, Actor
 from dopamine_like.backend.compute import Compute
 from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec
-from dopamine_like.networks import inputs
+from dopamine_like.networks import inputs, sizes
 from dopamine_like.networks.q_function import QFunction
 from dopamine_like.networks.q_network import QNetwork, Request
+
+# Beside the online network: two more networks, gradients, two moments, the best and a checkpoint.
+_COPIES_TO_TRAIN = 7
 
 
 class NetworkAgent:
@@ -34,9 +38,22 @@ class NetworkAgent:
         return state.numbered(self.online.weights)
 
     def policy(self, num_envs: int, rng: np.random.Generator) -> Actor:
+        hint = "Lower Evaluation.num_envs or ImplicitQuantile.num_quantile_samples."
+        self.check_batch_fits(num_envs, hint, self.values.quantiles)
         actor = Actor(self.values, self.stack_size, num_envs, rng)
         actor.epsilon = self.epsilon_eval
         return actor
+
+    def check_training_fits(self) -> None:
+        weights = sum(math.prod(weight.shape) for weight in self.online.weights)
+        what = f"Training a network of {weights:,} weights"
+        sizes.check_room(_COPIES_TO_TRAIN * weights, what, sizes.SMALLER_NETWORK)
+
+    def check_batch_fits(self, states: int, hint: str, quantiles: int = 0, more: int = 0) -> None:
+        """Refuses a pass over so many states, with `more` numbers for each beside the network's."""
+        parts = self.online.parts
+        each = sizes.activations(parts.torso) + sizes.activations(parts.head, quantiles) + more
+        sizes.check_room(states * each, f"A pass over {states:,} states", hint)
 
     def build(
         self,

@@ -61,12 +61,13 @@ def in_force(statements: Sequence[Statement]) -> Iterator[InForce]:
         gin_source.check_arguments_agree(plain)
         _import_modules(plain)
         parts = gin_source.referred_to(s for s in plain if not macros.is_definition(s))
-        family = {each.name for part in parts for each in inheritance.lineage(part)}
+        lines = [each for part in parts for each in inheritance.lineage(part)]
+        family = {each.name for each in lines}
         plain = gin_source.for_this_family(list(filter(gin_source.is_binding, plain)), family)
         for binding in plain:
-            _bind(binding, in_use=family)
+            _bind(binding, in_use={*family, "ReplayMemory"})
         bound = {gin_state.key_of(gin_source.key(s)): s for s in plain if s.arg_name}
-        inherited = inheritance.sources(bound, parts)
+        inherited = inheritance.sources(bound, {each.selector for each in lines})
         for heir, key in inherited.items():
             gin.bind_parameter(heir, gin.query_parameter(str(key)))
         for key, binding in (bound | {h: bound[k] for h, k in inherited.items()}).items():

@@ -1,15 +1,16 @@
 """`load_policy`: a trained agent for the user's own loop."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from dopamine_like import seeds
+from dopamine_like.environments.batch import Environments
 from dopamine_like.errors import UserError
 from dopamine_like.experiment import config, gin_state, saved_agent
-from dopamine_like.interfaces import Policy, Spec
+from dopamine_like.interfaces import Policy
 
 
 class LoadedPolicy:
@@ -18,10 +19,17 @@ class LoadedPolicy:
     On Atari an observation is one preprocessed frame, or a stack of them with the newest last.
     """
 
-    def __init__(self, policy: Policy, spec: Spec, encode: Callable[..., np.ndarray]) -> None:
-        self._policy, self._spec, self._encode = policy, spec, encode
+    def __init__(self, policy: Policy, environments: Environments) -> None:
+        self._policy, self._spec, self._encode = policy, environments.spec, environments.encode
+        self._normalization = environments.normalization
+        self._awaits_statistics = self._normalization.changes_observations
         self._first = np.ones(1, bool)
         self._config = gin_state.current()  # The user's code may call a configurable at any step.
+
+    def restore_statistics(self, env: gymnasium.Env[Any, Any]) -> None:
+        """Gives the normalising wrappers of `env` their statistics from training, frozen."""
+        self._normalization.apply_to(env)
+        self._awaits_statistics = False
 
     def reset(self) -> None:
         """Call this at the start of each episode."""
@@ -40,6 +48,11 @@ class LoadedPolicy:
             return self._policy.q_values(self._batch(observation, action_mask), self._first)[0]
 
     def _batch(self, observation: Any, action_mask: Any) -> np.ndarray:
+        if self._awaits_statistics:
+            raise UserError(
+                "This environment normalises its observations. Call policy.restore_statistics(env) "
+                "first, so that it does so as in training."
+            )
         if action_mask is not None and not self._spec.masked:
             raise UserError("This policy was trained without an action mask, and takes none.")
         frames = self._encode(observation, action_mask)
@@ -71,4 +84,4 @@ def load_policy(
     with saved_agent.opened(base_dir, overrides, trust_code) as (agent, environments, runner, _):
         policy = agent.policy(1, seeds.generator(runner.seed, seeds.Stream.FINAL_EVALUATION))
         policy.epsilon = epsilon
-        return LoadedPolicy(policy, environments.spec, environments.encode)
+        return LoadedPolicy(policy, environments)

@@ -4,19 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import config, gin_source, gin_state, inheritance, macros
+from dopamine_like.experiment import config, formats, gin_source, gin_state, inheritance, macros
 from dopamine_like.experiment.gin_source import Statement
 from dopamine_like.experiment.run_folder import MAY_CHANGE, OF_THE_TEST, RunFolder
-
-_KEPT = ("GymEnvironment.action_mask", "GymEnvironment.split_observations")
 
 
 def kept_bindings(folder: RunFolder) -> list[Statement]:
     """A run reads its observations as it did at its start, whatever the defaults are now."""
-    saved = _saved_values(folder) if folder.has_progress() else {}
-    return config.defaults(
-        "".join(f"{key} = {saved[key] is True}\n" for key in _KEPT if key in saved)
-    )
+    return config.not_users(formats.kept(_saved_values(folder))) if folder.has_progress() else []
 
 
 def copies_from(folder: RunFolder) -> Callable[[Statement], bool]:

@@ -7,10 +7,15 @@ from typing import Any
 
 import gin
 
+from dopamine_like import hardware
+from dopamine_like.environments import names
 from dopamine_like.environments.batch import Environments
 from dopamine_like.experiment import dopamine_style
 from dopamine_like.interfaces import Agent, Spec
 from dopamine_like.settings import Count, Fraction, PositiveCount
+
+# What one environment takes: an emulator, and Gymnasium's CartPole.
+_LEAST_ATARI_BYTES, _LEAST_BYTES = 700_000, 2_400
 
 
 @gin.configurable
@@ -46,6 +51,12 @@ class Runner:
     @property
     def total_steps(self) -> int:
         return self.num_iterations * self.training_steps
+
+    def check_environments_fit(self, num_envs: int, binding: str) -> None:
+        each = _LEAST_ATARI_BYTES if names.atari_game(self.environment) else _LEAST_BYTES
+        hardware.check_room(
+            num_envs * each, f"Holding {num_envs:,} environments", f"Lower {binding}."
+        )
 
     def new_agent(self, spec: Spec) -> Agent:
         if dopamine_style.is_such(self.agent):

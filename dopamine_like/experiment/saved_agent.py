@@ -43,10 +43,12 @@ def opened(
         with usage.watching():
             runner, evaluation = Runner(), Evaluation()
             num_envs = min(evaluation.num_envs, evaluation.episodes)
+            runner.check_environments_fit(num_envs, "Evaluation.num_envs")
             limit = evaluation.step_limit(runner.max_steps_per_episode)
             environments = cleanup.enter_context(runner.test_environments(num_envs, limit))
             agent = runner.new_agent(environments.spec)
             agent.policy(1, np.random.default_rng(0))  # It reads the settings of evaluation.
         usage.refuse_idle(is_excused=resuming.copies_from(folder))
-        folder.load_weights(evaluation.checkpoint, agent.weights())
+        learnt = agent.weights() | environments.normalization.frozen_state()
+        folder.load_weights(evaluation.checkpoint, learnt)
         yield SavedAgent(agent, environments, runner, evaluation)

@@ -143,6 +143,8 @@ def _build(
     backend.run_eagerly(compute.Compute().eager)
     cleanup.callback(backend.run_eagerly, False)
     runner = Runner()
+    runner.check_environments_fit(runner.num_envs, "Runner.num_envs")
+    runner.check_environments_fit(Evaluation().num_envs, "Evaluation.num_envs")
     run = Run(runner, folder, cleanup)
     gin.bind_parameter("Compute.precision", run.agent.precision)
     compute.Compute()

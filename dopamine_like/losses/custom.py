@@ -1,7 +1,16 @@
 """What a loss of the user's own is given. docs/extending.md has an example."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from dopamine_like.backend.watching import changeable_variables
+from dopamine_like.errors import UserError
+
+_HOMELESS = (
+    "which would be neither trained nor saved. Put it in a layer of the torso. One that is never "
+    "to change may be made outside the loss, with trainable=False."
+)
 
 
 class Transitions(NamedTuple):
@@ -25,3 +34,30 @@ class Transitions(NamedTuple):
 
 
 Loss = Callable[[Transitions], Any]
+
+
+def without_variables(loss: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuses a loss with variables, which no optimizer would train and no checkpoint save."""
+
+    @functools.wraps(loss)
+    def checked(*arguments: Any, **named: Any) -> Any:
+        try:
+            with changeable_variables() as names:
+                losses = loss(*arguments, **named)
+        except ValueError as error:
+            if "create a variable" not in str(error):  # Keras has no class for this error.
+                raise
+            raise UserError(f"The loss makes a variable, {_HOMELESS}") from error
+        if names:
+            raise UserError(f"The loss uses the variable {names[0]}, {_HOMELESS}")
+        return losses
+
+    return checked
+
+
+class HasLoss:
+    """A class of the user's that extends it gets the same check of its `loss`."""
+
+    def __init_subclass__(cls) -> None:
+        if "loss" in vars(cls) and not cls.__module__.startswith("dopamine_like."):
+            cls.loss = without_variables(vars(cls)["loss"])  # type: ignore[attr-defined]

@@ -47,6 +47,9 @@ class Quantile(Returns):
     def outputs_per_action(self) -> int:
         return self.num_quantiles
 
+    def numbers_per_loss(self) -> int:
+        return self.num_quantiles**2
+
     def loss(self, prediction: Prediction, target: Target) -> tuple[Any, Any]:
         midpoints = (np.arange(self.num_quantiles, dtype=np.float32) + 0.5) / self.num_quantiles
         loss = quantile_loss(prediction.outputs, midpoints[None], target.samples(), self.kappa)
@@ -73,11 +76,12 @@ class ImplicitQuantile(Returns):
         return None
 
     def quantiles_to_draw(self, purpose: str) -> int:
-        return {
-            "predict": self.num_tau_samples,
-            "target": self.num_tau_prime_samples,
-            "choose": self.num_quantile_samples,
-        }[purpose]
+        if purpose == "choose":
+            return self.num_quantile_samples
+        return self.num_tau_samples if purpose == "predict" else self.num_tau_prime_samples
+
+    def numbers_per_loss(self) -> int:
+        return self.num_tau_samples * self.num_tau_prime_samples
 
     def loss(self, prediction: Prediction, target: Target) -> tuple[Any, Any]:
         loss = quantile_loss(prediction.outputs, prediction.quantiles, target.samples(), self.kappa)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
+from dopamine_like.losses.custom import HasLoss
+
 
 class Prediction(NamedTuple):
     outputs: Any  # [M, Z], for the action taken
@@ -34,7 +36,7 @@ class Target(NamedTuple):
         return self.reward[:, None] + self.discount[:, None] * self.bootstrap(self.next_outputs)
 
 
-class Returns:
+class Returns(HasLoss):
     """A representation of the return, with its loss."""
 
     def outputs_per_action(self) -> int | None:
@@ -43,6 +45,10 @@ class Returns:
 
     def quantiles_to_draw(self, purpose: str) -> int:
         """The purpose is "predict", "target" or "choose"."""
+        return 0
+
+    def numbers_per_loss(self) -> int:
+        """Counts what one transition's loss works on, where that is more than the outputs."""
         return 0
 
     def q_values(self, outputs: Any) -> Any:

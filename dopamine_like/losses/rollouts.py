@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import gin
 from keras import ops
 
+from dopamine_like.losses.custom import HasLoss
 from dopamine_like.losses.q_learning import at_actions, clipped_error_loss, masked
 from dopamine_like.settings import NonNegative
 
@@ -33,7 +34,7 @@ def lambda_returns(reward: Any, discount: Any, next_value: Any, trace: Any) -> l
     return returns[:0:-1]
 
 
-class Rule:
+class Rule(HasLoss):
     """How an asynchronous agent learns from a rollout."""
 
     has_critic: ClassVar[bool] = False  # A last output for V, a sampled policy, and no target.

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from dopamine_like.networks import sizes
 from dopamine_like.networks.layers import Layers
 
 Baseline = Literal["mean", "max", "softmax"]
@@ -37,6 +38,8 @@ def scale_gradient(x: Any, scale: float) -> Any:
 
 def embed_quantiles(features: Any, quantiles: Any, layers: Layers, size: int) -> Any:
     """IQN: multiplies features [M, F] by an embedding of each of `quantiles` [M, Z]."""
+    what, hint = f"An embedding of {size:,} cosines", "Lower QNetwork.quantile_embedding_dim."
+    sizes.check_room(size * features.shape[-1], what, hint)
     frequencies = np.pi * np.arange(1, size + 1, dtype=np.float32)
     cosines = ops.cos(ops.expand_dims(quantiles, 2) * frequencies)
     return ops.expand_dims(features, 1) * layers.hidden(cosines, features.shape[-1])  # [M, Z, F]

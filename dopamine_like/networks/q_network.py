@@ -8,7 +8,7 @@ import gin
 import keras
 
 from dopamine_like.errors import UserError
-from dopamine_like.networks import heads, initializers, torsos
+from dopamine_like.networks import heads, initializers, sizes, torsos
 from dopamine_like.networks.layers import Layers
 from dopamine_like.networks.recurrent import LSTMCore
 from dopamine_like.settings import Count, IdleIf, NonNegative, Positive, PositiveCount
@@ -60,6 +60,7 @@ class QNetwork:
     noise_sigma: Annotated[NonNegative, IdleIf("QNetwork.noisy is off")] = 0.1
     quantile_embedding_dim: Annotated[PositiveCount, IdleIf("it is for IQN alone")] = 64
 
+    @sizes.weights_checked()
     def __call__(self, request: Request) -> Parts:
         duels_on_scalars = self.dueling and request.outputs_per_action == 1
         if self.dueling_baseline != "mean" and not duels_on_scalars:

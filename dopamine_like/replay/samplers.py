@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
-from dopamine_like import backend, state
+from dopamine_like import backend, hardware, state
 from dopamine_like.replay.trees import FRACTIONS_PER_DRAW, SumTree, Tree
 
 NO_ROW = -1
+_BYTES_PER_CURSOR = 64  # With the draws and the rows that go with it.
 
 
 class Touched(NamedTuple):
@@ -92,6 +93,8 @@ class WholeEpisodes(Sampler):
 
     def build(self, rows: int, batch_size: int, on_host: bool) -> None:
         super().build(rows, batch_size, on_host)
+        what = f"A batch of {batch_size:,} sequences"
+        hardware.check_room(_BYTES_PER_CURSOR * batch_size, what, "Lower the batch_size.")
         self._readable = backend.zeros((rows,), "float32", on_host)
         self._cursors = backend.zeros((batch_size,), "int", on_host)
         self.variables += [self._readable, self._cursors]

@@ -80,6 +80,9 @@ class AsyncAgent(NetworkAgent):
                 f"Threads cannot share weights safely on {backend.NAME}, so the asynchronous "
                 "agents need KERAS_BACKEND=tensorflow, or Runner.num_envs = 1. pqn runs on both."
             )
+        self.check_training_fits()
+        hint = "Lower AsyncAgent.rollout_length or Runner.num_envs."
+        self.check_batch_fits(num_envs * (self.rollout_length + 1), hint)
         learner = SharedLearner(
             self._rule,
             self.online,
