@@ -12,6 +12,7 @@ Settings = dict[str, Any]
 
 _LONGEST_VALUE = 24
 _MOST_BINDINGS = 3
+_IN_NO_SHIPPED_FILE = {"Compute", "GymEnvironment"}
 
 
 @dataclasses.dataclass
@@ -52,12 +53,12 @@ def label(runs: list[Run]) -> dict[str, str]:
 
 
 def _of_own_agent(settings: Settings, shipped: Settings) -> list[str]:
-    """Returns the bindings that name a subclass of a shipped agent, and set what it adds."""
+    """Returns the bindings that name a subclass of a shipped agent, and those of the user's code."""
     agent = settings.get("Runner.agent")
     if shipped.get("Runner.agent", agent) == agent:
         return []
-    name = repr(agent).lstrip("@").rpartition(".")[2]
-    return ["Runner.agent", *(key for key in settings if key.split(".")[-2:-1] == [name])]
+    ours = {s.selector for each in _statements().values() for s in each} | _IN_NO_SHIPPED_FILE
+    return ["Runner.agent", *(key for key in settings if key.rpartition(".")[0] not in ours)]
 
 
 def _groups(runs: list[Run]) -> list[_Group]:
