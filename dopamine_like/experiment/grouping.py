@@ -53,7 +53,7 @@ def label(runs: list[Run]) -> dict[str, str]:
 
 
 def _of_own_agent(settings: Settings, shipped: Settings) -> list[str]:
-    """Returns the bindings that name a subclass of a shipped agent, and those of the user's code."""
+    """For a subclass of a shipped agent, returns the bindings that concern the user's code."""
     agent = settings.get("Runner.agent")
     if shipped.get("Runner.agent", agent) == agent:
         return []

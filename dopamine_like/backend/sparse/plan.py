@@ -120,7 +120,13 @@ class _Axis(NamedTuple):
         return math.gcd(self.size, self.stride, self.before, min(self.length, reach))
 
     def in_cells(self, side: int) -> "_Axis":
-        return _Axis(self.length // side, self.size // side, self.stride // side, self.before // side, self.outputs)
+        return _Axis(
+            self.length // side,
+            self.size // side,
+            self.stride // side,
+            self.before // side,
+            self.outputs,
+        )
 
 
 def _axes(layer: layers.Conv2D) -> list[_Axis]:
