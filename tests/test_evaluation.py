@@ -4,7 +4,8 @@ import shutil
 import gymnasium
 import numpy as np
 import pytest
-from helpers import configured, read_csv, started, train_tiny, weights
+from helpers import CLASSIC, configured, read_csv, started, train_tiny, weights
+from untrained import untrained
 
 import dopamine_like
 from dopamine_like import seeds
@@ -167,7 +168,16 @@ def test_a_run_from_a_newer_release_is_refused(cartpole, tmp_path):
 
 
 def test_a_finished_run_takes_a_new_final_test(tmp_path):
-    untrained = ["Runner.training_steps = 2", "Runner.evaluation_steps = 0"]
+    brief = ["Runner.training_steps = 2", "Runner.evaluation_steps = 0"]
     for episodes in (2, 3):
-        train_tiny(tmp_path, *untrained, f"Evaluation.episodes = {episodes}")
+        train_tiny(tmp_path, *brief, f"Evaluation.episodes = {episodes}")
     assert len(dopamine_like.evaluate(tmp_path)["returns"]) == 3
+
+
+@pytest.mark.parametrize("name", ["best", "last"])
+def test_every_call_takes_the_weights_that_the_preset_names(tmp_path, name):
+    chosen = f"Evaluation.checkpoint = {name!r}"
+    folder = untrained(tmp_path / "run", "CartPole-v1", CLASSIC, chosen)
+    (folder / "checkpoints" / {"best": "last.npz", "last": "best.npz"}[name]).unlink()
+    assert dopamine_like.load_policy(folder).act(np.zeros(4)) in (0, 1)
+    assert dopamine_like.export(folder, tmp_path / "policy.keras")["checkpoint"] == name

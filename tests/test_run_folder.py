@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ import dopamine_like
 from dopamine_like.cli.main import main
 from dopamine_like.environments.batch import Episode
 from dopamine_like.errors import Interrupted, TrainingError, UserError
-from dopamine_like.experiment import log_reader, run_reader
+from dopamine_like.experiment import log_reader, run_reader, watchdog
 from dopamine_like.experiment.checkpoints import Checkpointer
 from dopamine_like.experiment.logs import EpisodeLog
 from dopamine_like.experiment.run import Run
@@ -130,6 +131,15 @@ def test_fewer_iterations_than_are_begun_are_refused(tmp_path, at_its_start, ask
     with pytest.raises(UserError, match=f"Set that to {least} or more"):
         train(tmp_path, asked)
     assert contents(tmp_path) == before
+
+
+def test_a_slow_save_is_not_taken_for_a_hung_environment(tmp_path, monkeypatch):
+    save, given_up = Checkpointer.save, []
+    monkeypatch.setattr(Checkpointer, "save", lambda self: (time.sleep(0.4), save(self)))
+    monkeypatch.setattr(watchdog, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(watchdog, "_give_up", lambda *where: given_up.append(where))
+    stop_in(tmp_path, 0, planned=9, at_its_start=False)
+    assert not given_up
 
 
 def test_iterations_that_would_be_empty_are_refused(tmp_path):

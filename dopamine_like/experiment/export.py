@@ -11,6 +11,12 @@ from dopamine_like.errors import UserError
 from dopamine_like.experiment import config, files, saved_agent
 from dopamine_like.exporting import description, destination, formats, model
 
+_PLAIN = """
+Evaluation.num_envs = 1
+Compute.precision = 'float32'
+Compute.kernels = 'dense'
+"""
+
 
 def export(
     base_dir: str | os.PathLike[str],
@@ -50,7 +56,7 @@ def opened(
     base_dir: str | os.PathLike[str], checkpoint: str | None, trust_code: bool
 ) -> Iterator[tuple[NetworkAgent, saved_agent.SavedAgent]]:
     """Opens a run in float32, which its weights are in whatever precision it was trained."""
-    overrides = config.defaults("Evaluation.num_envs = 1\nCompute.precision = 'float32'")
+    overrides = config.defaults(_PLAIN)
     overrides += config.arguments(checkpoint=("Evaluation.checkpoint", checkpoint))
     with saved_agent.opened(base_dir, overrides, trust_code) as saved:
         if not isinstance(saved.agent, NetworkAgent):

@@ -25,6 +25,7 @@ MAY_CHANGE = (
     "Runner.evaluation_steps",
     "Categorical.allow_overflow",
     "Compute.eager",
+    "Compute.kernels",
     "GymEnvironment.processes",
 )
 

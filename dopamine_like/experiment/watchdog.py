@@ -59,7 +59,7 @@ def _environment_calls() -> dict[FrameType, FrameType]:
         inside = [
             frame
             for frame, _ in traceback.walk_stack(innermost)
-            if frame.f_globals.get("__package__") == environments.__name__
+            if frame.f_globals.get("__name__", "").startswith(environments.__name__)
         ]
         if inside:
             calls[inside[-1]] = innermost

@@ -47,9 +47,7 @@ class _Gpus:
     def __init__(self) -> None:
         self._free_at_start = self._free = gpus.free_memory()
         self.workers: dict[str, list[ProcessWorker]] = {gpu: [] for gpu in self._free}
-        self._started = dict.fromkeys(
-            self._free, 0
-        )  # Workers that held memory at the last reading.
+        self._started = dict.fromkeys(self._free, 0)  # Workers, at the last reading.
         self._read_at = time.monotonic()
         self._per_run = 0
 
