@@ -1,18 +1,16 @@
 """What the deep agents share."""
 
-import functools
 import math
 
 import numpy as np
 
 from dopamine_like import seeds, state
 from dopamine_like.agents.actor import ActionValues, Actor
-from dopamine_like.backend.compute import Compute
 from dopamine_like.errors import UserError
 from dopamine_like.interfaces import Spec
-from dopamine_like.networks import inputs, sizes
+from dopamine_like.networks import inputs, kernels, sizes
 from dopamine_like.networks.q_function import QFunction
-from dopamine_like.networks.q_network import QNetwork, Request
+from dopamine_like.networks.q_network import Parts, QNetwork, Request
 
 # Beside the online network: two more networks, gradients, two moments, the best and a checkpoint.
 _COPIES_TO_TRAIN = 7
@@ -29,10 +27,9 @@ class NetworkAgent:
     online: QFunction
     values: ActionValues  # Shared by all policies, so that it is compiled once.
 
-    @functools.cached_property
+    @property
     def precision(self) -> str:
-        image_precision = Compute().image_precision()
-        return image_precision if inputs.holds_pixels(self.spec) else "float32"
+        return self.online.precision
 
     def weights(self) -> state.Tree:
         return state.numbered(self.online.weights)
@@ -63,17 +60,14 @@ class NetworkAgent:
         core_follows_hidden: bool = False,
     ) -> QFunction:
         """Returns a new network, with the same first weights each time."""
-        request = Request(
-            tuple(inputs.input_shape(part, self.stack_size) for part in self.spec.parts),
-            self.precision,
-            num_actions,
-            outputs_per_action,
-            recurrent_units,
-            core_follows_hidden,
-        )
-        with seeds.seeded_weights(self.seed):
-            parts = (self.network or QNetwork())(request)
-        return QFunction(parts, self.spec, self.precision)
+        shapes = tuple(inputs.input_shape(part, self.stack_size) for part in self.spec.parts)
+        outputs = num_actions, outputs_per_action, recurrent_units, core_follows_hidden
+
+        def new_parts(precision: str) -> Parts:
+            with seeds.seeded_weights(self.seed):
+                return (self.network or QNetwork())(Request(shapes, precision, *outputs))
+
+        return kernels.fastest(new_parts, self.spec)
 
 
 def refuse_noise(network: QFunction) -> None:

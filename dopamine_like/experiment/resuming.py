@@ -40,8 +40,8 @@ def check_same_experiment(folder: RunFolder, full_text: str, config_text: str) -
     ]
     if differences:
         raise UserError(
-            f"{folder.path} holds a run with other settings. Repeat them to resume it, or choose "
-            f"another base_dir.{''.join(differences)}"
+            f"{folder.path} holds a run with other settings. To resume it, repeat them or give no "
+            f"gin_files. For a new run, choose another base_dir.{''.join(differences)}"
         )
 
 

@@ -18,6 +18,8 @@ from dopamine_like.experiment.runner import Runner
 from dopamine_like.experiment.usage import Usage
 from dopamine_like.interfaces import Agent
 
+_NOT_ON_EVERY_MACHINE = {"Compute.precision": "bfloat16", "Compute.kernels": "sparse"}
+
 
 class SavedAgent(NamedTuple):
     agent: Agent
@@ -32,8 +34,9 @@ def opened(
 ) -> Iterator[SavedAgent]:
     folder = RunFolder(base_dir)
     statements = config.not_users(folder.saved_config(trust_code))
-    if gin_source.values(statements).get("Compute.precision") == "bfloat16":
-        statements += config.defaults("Compute.precision = 'auto'")  # This machine may lack it.
+    saved = gin_source.values(statements)
+    for key, value in _NOT_ON_EVERY_MACHINE.items():
+        statements += config.defaults(f"{key} = 'auto'") if saved.get(key) == value else []
     statements += config.defaults("Compute.eager = False") + overrides
     with config.in_force(statements) as in_force, contextlib.ExitStack() as cleanup:
         if Compute().eager:
