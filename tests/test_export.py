@@ -15,8 +15,7 @@ import dopamine_like
 from dopamine_like.agents import DQNAgent
 from dopamine_like.cli.main import main
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import export
-from dopamine_like.exporting import description, destination, formats, model
+from dopamine_like.exporting import destination, formats, model
 from dopamine_like.interfaces import Part, Spec
 from dopamine_like.networks.q_function import QFunction
 
@@ -143,8 +142,8 @@ def test_the_command_prints_and_saves_the_preprocessing_of_atari(tmp_path, capsy
 
 
 def test_the_description_gives_the_layout_of_a_vector(tmp_path):
-    with export.opened(untrained(tmp_path, "export_envs:Cockpit"), "best", False) as (agent, _):
-        text = description.describe(agent, model.build(agent), "")["inputs"]["vector"]["meaning"]
+    folder = untrained(tmp_path / "run", "export_envs:Cockpit")
+    text = dopamine_like.export(folder, tmp_path / "policy.keras")["inputs"]["vector"]["meaning"]
     assert "[0:3] is observation['gear'], one-hot from 1; [3:5] is observation['speed']" in text
 
 

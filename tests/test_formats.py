@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from helpers import TESTS, read_csv, weights
+from untrained import untrained
 
 import dopamine_like
 from dopamine_like.experiment import checkpoints, files, formats, run_reader
@@ -29,9 +30,11 @@ def test_a_saved_run_opens_whole_and_goes_on_by_its_first_command(tmp_path, save
     folder = shutil.copytree(saved, tmp_path / "run")
     assert len(dopamine_like.evaluate(folder, 2, trust_code=True)["returns"]) == 2
 
+    env = json.loads((saved / "run.json").read_text())["protocol"]["environment"]
+
     def train(iterations):
         bindings = [*BINDINGS, f"Runner.num_iterations = {iterations}"]
-        dopamine_like.train(folder, "toy_envs:Beacon", 0, ["rainbow", "for_classic"], bindings)
+        dopamine_like.train(folder, env, 0, ["rainbow", "for_classic"], bindings)
 
     with monkeypatch.context() as standing_still:
         standing_still.setattr(
@@ -55,6 +58,23 @@ def test_report_takes_a_saved_runs_final_test(tmp_path, saved):
     mean = dopamine_like.evaluate(folder, trust_code=True)["mean"]
     found = run_reader.read(folder, pytest.fail)
     assert (found.score.value, found.other_tests) == (mean, [])
+
+
+@pytest.mark.parametrize("fires", [False, True])
+def test_pqn_presses_fire_unless_its_run_began_without(tmp_path, monkeypatch, fires):
+    """A config.gin from before format 3 does not have the binding."""
+    small = ["AtariPreprocessing.screen_size = 36", "Compute.precision = 'float32'"]
+    folder = untrained(tmp_path, "breakout", ["pqn"], *small)
+    config_file, line = folder / "config.gin", "AtariPreprocessing.fire_reset = True\n"
+    assert line in config_file.read_text()
+    config_file.write_text(config_file.read_text().replace(line, line * fires))
+
+    def stop(game, num_envs, max_steps, preprocessing):
+        raise InterruptedError(f"fire_reset={preprocessing.fire_reset}")
+
+    monkeypatch.setattr("dopamine_like.environments.batch.AtariSimulator", stop)
+    with pytest.raises(InterruptedError, match=f"fire_reset={fires}"):
+        dopamine_like.train(folder, "breakout", gin_files="pqn", gin_bindings=small)
 
 
 def test_a_newer_format_is_refused(tmp_path):

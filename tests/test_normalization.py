@@ -1,10 +1,15 @@
 """The statistics of Gymnasium's normalising wrappers are kept as weights are."""
 
+import shutil
+
+import cue_envs
 import numpy as np
 import pytest
-from helpers import configured, started
+from helpers import CLASSIC, assert_same_run, configured, started, weights
 
+import dopamine_like
 from dopamine_like.environments import normalization
+from dopamine_like.errors import UserError
 from dopamine_like.experiment import snapshots
 
 
@@ -46,3 +51,50 @@ def test_frozen_statistics_hold_through_resets_and_steps():
         batch._reseed(np.ones(4, bool))
         seen = [batch.step([0] * 4).final_observation for _ in range(30)]
     assert np.unique(seen) == pytest.approx([-1, 1])
+
+
+def train(folder, iterations):
+    plan = [f"Runner.num_iterations = {iterations}", "Runner.training_steps = 800"]
+    plan += ["Runner.evaluation_steps = 200", "DQNAgent.min_replay_history = 100"]
+    plan += ["DQNAgent.gamma = 0", "Runner.num_envs = 2"]
+    return dopamine_like.train(folder, "cue_envs:normalised_level", 0, CLASSIC, plan)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("normalised") / "run"
+    return folder, train(folder, 1)
+
+
+def test_evaluation_sees_what_training_saw(trained):
+    folder, rows = trained
+    assert rows[0]["eval_return"] == 10
+    assert dopamine_like.evaluate(folder, 20, trust_code=True)["mean"] == 10
+
+
+def test_a_loaded_policy_hands_the_statistics_to_the_users_environment(trained):
+    policy = dopamine_like.load_policy(trained[0], trust_code=True)
+    environment = cue_envs.normalised_level()
+    with pytest.raises(UserError, match="restore_statistics"):
+        policy.act(environment.reset(seed=0)[0])
+    with pytest.raises(UserError, match="does not have the normalising wrappers"):
+        policy.restore_statistics(cue_envs.Level())
+    policy.restore_statistics(environment)
+    for seed in range(8):
+        assert policy.act(environment.reset(seed=seed)[0]) == environment.unwrapped.cue
+    assert environment.obs_rms.mean == weights(trained[0], "best")["normalization"][1]
+
+
+def test_an_export_holds_the_statistics(trained, tmp_path):
+    described = dopamine_like.export(trained[0], tmp_path / "policy.keras", trust_code=True)
+    [statistics] = described["normalization"]
+    assert statistics["mean"] == pytest.approx([105], abs=1.5)
+    assert statistics["variance"] == pytest.approx([25], abs=2)
+    assert "NormalizeObservation" in described["inputs"]["observation"]["meaning"]
+
+
+@pytest.mark.slow
+def test_a_normalised_run_resumes_exactly(trained, tmp_path):
+    train(shutil.copytree(trained[0], tmp_path / "resumed"), 2)
+    train(tmp_path / "whole", 2)
+    assert_same_run(tmp_path / "resumed", tmp_path / "whole")

@@ -117,6 +117,8 @@ def test_a_dot_with_its_channel_first_gets_convolutions_and_is_learnt(tmp_path, 
     plan += ["DQNAgent.min_replay_history = 100", "DQNAgent.gamma = 0", "Runner.evaluation_steps=0"]
     plan += ["ReplayMemory.capacity = 800", "ReplayMemory.batch_size = 16"]
     dopamine_like.train(tmp_path, "cue_envs:Dot", 0, CLASSIC, plan)
+    said = capsys.readouterr().err
+    assert "38x38 image of depth 1. " in said and "3 convolutions, 2 dense layers" in said
     assert dopamine_like.evaluate(tmp_path, 4)["mean"] == 10
 
 

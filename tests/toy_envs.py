@@ -226,6 +226,10 @@ class Beacon(Counter):
         return float(action)
 
 
+def normalised_beacon():
+    return gymnasium.wrappers.NormalizeReward(Beacon())
+
+
 class LateMask(Counter):
     def step(self, action):
         return *super().step(action)[:4], {"action_mask": [1, 1]}

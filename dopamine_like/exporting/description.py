@@ -31,10 +31,10 @@ def describe(
     agent: NetworkAgent,
     model: keras.Model,
     environment: str,
-    normalization: Normalization | None = None,
+    normalization: Normalization,
 ) -> dict[str, Any]:
     """Returns plain data. The run's config must be in force."""
-    normalized = _NORMALIZED * bool(normalization and normalization.changes_observations)
+    normalized = _NORMALIZED * normalization.changes_observations
     meanings = {input_name(part): _meaning(agent, part) + normalized for part in agent.spec.parts}
     meanings |= {
         frames.MASK: "True for each action that is legal now.",
@@ -60,7 +60,7 @@ def describe(
         description["atari"] = atari = dataclasses.asdict(AtariPreprocessing())
         atari["use_fire_reset"] = atari.pop("fire_reset")  # As ale_py names it.
         del atari["terminal_on_life_loss"]  # It matters to learning alone.
-    if normalization and normalization.changes_observations:
+    if normalization.changes_observations:
         description["normalization"] = normalization.of_observations()
     return description
 

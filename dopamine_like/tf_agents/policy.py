@@ -25,7 +25,7 @@ class TrainedPolicy(TFPolicy):
     each episode's first step, which is how an episode starts in training.
 
     Args:
-        checkpoint: "best" or "last".
+        checkpoint: "best" or "last". The default is the preset's.
         trust_code: Let the saved config import the modules that it names.
         observation_and_action_constraint_splitter: Maps an observation to what the agent sees and
             its mask. None looks for an "action_mask" key, if the agent was trained with a mask.
@@ -36,7 +36,7 @@ class TrainedPolicy(TFPolicy):
         base_dir: str | os.PathLike[str],
         time_step_spec: TimeStep,
         action_spec: Any,
-        checkpoint: str = "best",
+        checkpoint: str | None = None,
         trust_code: bool = False,
         observation_and_action_constraint_splitter: Callable[[Any], Any] | None = None,
     ) -> None:
