@@ -212,6 +212,13 @@ def test_a_full_disk_is_named_as_the_cause(sweep, pretence, tmp_path):
     assert "death" not in said
 
 
+def test_a_disk_too_full_to_import_the_backend_is_named_too(start):
+    command = [*PROGRAM, "sweep", "--base_dir=runs", "--envs=CartPole-v1"]
+    said = finish(start("sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *command), 1)[1]
+    assert "The disk may be full" in said
+    assert "death" not in said
+
+
 def test_no_run_outlives_a_killed_sweep(sweep, pretence, tmp_path):
     (tmp_path / "hold").touch()
     process = sweep(*TWO_RUNS)

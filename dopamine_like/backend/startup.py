@@ -5,17 +5,22 @@ import gc
 import importlib
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from dopamine_like.errors import UserError
+from dopamine_like.errors import TrainingError, UserError
 
 _STDERR = 2
 _MEND = "Set KERAS_BACKEND to tensorflow or jax, and install that package."
 
 
 def import_keras() -> ModuleType:
+    try:
+        tempfile.gettempdir()  # The import needs a folder in which it can write.
+    except FileNotFoundError as error:
+        raise TrainingError(f"{error.strerror}. The disk may be full: free some space.") from error
     try:
         with _native_stderr_closed(), _no_garbage_collection():
             keras = importlib.import_module("keras")
