@@ -1,6 +1,7 @@
 """Prints the GPU table: frames per second of training on Breakout, through `train`."""
 
 import argparse
+import json
 
 import workload
 from run_dopamine_like import timed_iteration
@@ -30,23 +31,39 @@ ROWS = {
 }
 
 
+def measure(name: str, divisor: int) -> dict[str, float]:
+    work, bindings = ROWS[name]
+    work = work._replace(steps=work.steps // divisor, warmup=work.warmup // min(divisor, 4))
+    if not work.warmup:  # PQN's iteration must hold a whole rollout.
+        work = work._replace(steps=max(work.steps, 4_096))
+    steps, updates, seconds = timed_iteration(work, *bindings)
+    return {
+        "environments": work.num_envs,
+        "frames_per_second": round(FRAMES_PER_STEP * steps / seconds),
+        "updates_per_second": round(updates / seconds),
+        "hours_for_200M_frames": round(FULL_RUN_FRAMES / FRAMES_PER_STEP / steps * seconds / 3600, 2),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=list(ROWS), metavar="ROW")
-    names = parser.parse_args().rows
-    if unknown := set(names) - ROWS.keys():
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--divisor", type=int, default=1, help="Time this many times fewer steps.")
+    given = parser.parse_args()
+    if unknown := set(given.rows) - ROWS.keys():
         parser.error(f"{min(unknown)} is none of {', '.join(ROWS)}")
-    if not (card := backend.accelerator()):
+    if not (device := backend.accelerator()):
         parser.error(f"{backend.NAME} finds no GPU")
-    print(f"{card.name}, {hardware.cores()} cores, {backend.NAME}\n")
+    if given.json:
+        print(json.dumps({name: measure(name, given.divisor) for name in given.rows}))
+        return
+    print(f"{device.name}, {hardware.cores()} cores, {backend.NAME}\n")
     print("| Row | Environments | Frames/s | Updates/s | Hours for 200M frames |")
     print("|---|---|---|---|---|")
-    for name in names:
-        work, bindings = ROWS[name]
-        steps, updates, seconds = timed_iteration(work, *bindings)
-        speed = FRAMES_PER_STEP * steps / seconds
-        figures = f"{speed:,.0f} | {updates / seconds:,.0f} | {FULL_RUN_FRAMES / speed / 3600:.2f}"
-        print(f"| {name} | {work.num_envs} | {figures} |", flush=True)
+    for name in given.rows:
+        figures = " | ".join(f"{x:,}" for x in measure(name, given.divisor).values())
+        print(f"| {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

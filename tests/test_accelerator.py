@@ -27,6 +27,7 @@ from dopamine_like.errors import UserError
 from dopamine_like.experiment.runner import Runner
 from dopamine_like.interfaces import Spec
 from dopamine_like.replay import placement
+from dopamine_like.sweeps import gpus
 
 CARD = hardware.Accelerator("A card", 10**9, has_bfloat16=True)
 STACKED = ["Runner.num_envs = 2", "Runner.evaluation_steps = 0", "Runner.training_steps = 102"]
@@ -80,8 +81,8 @@ def test_each_frame_is_sent_once(monkeypatch, preset):
             trainer.observe(environments.step(actions))
         assert trainer.statistics()["updates"] > 0
         trainer.close()
-    empty_stacks = 3
-    assert sum(sent) == (empty_stacks + 40) * environments.observation.size
+    empty_stacks, first_try = 3, 4
+    assert sum(sent) == (empty_stacks + first_try + 40) * environments.observation.size
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float32"])
@@ -122,7 +123,7 @@ def test_a_replay_on_the_host_gives_the_same_learning(tmp_path, sampler):
 
 @pytest.mark.parametrize("name", ["tensorflow", *slow("jax")])
 def test_with_two_devices_only_a_host_replay_is_apart_from_the_networks(name):
-    finished = run([sys.executable, TESTS / "two_devices.py"], KERAS_BACKEND=name)
+    finished = run([sys.executable, TESTS / "two_devices.py"], KERAS_BACKEND=name, **gpus.NONE_VISIBLE)
     assert finished.returncode == 0, finished.stderr
     assert finished.stdout.splitlines() == [
         "on_host=False: replay on [1], networks on [1], 4 updates",

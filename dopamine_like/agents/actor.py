@@ -10,6 +10,7 @@ from dopamine_like import backend, state
 from dopamine_like.agents import exploration
 from dopamine_like.agents.frame_stacks import FrameStacks, compile_push
 from dopamine_like.agents.means import AGAINST_DIVERGENCE
+from dopamine_like.backend import compute
 from dopamine_like.errors import TrainingError
 from dopamine_like.networks.q_function import Draw, QFunction
 
@@ -79,6 +80,14 @@ class Actor:
         self.stacks = FrameStacks(spec, stack_size, num_envs, values.push)
         self.memory = np.zeros((num_envs, *self.network.memory_shape), np.float32)
         self._no_preference = np.zeros((num_envs, spec.num_actions), np.float32)
+
+    def try_network(self) -> None:
+        """On a GPU, runs the network now, so that a failure does not wait for the warm-up's end."""
+        if backend.accelerator():
+            first = np.ones(len(self.memory), bool)
+            blank = np.zeros((len(first), *self._spec.shape), self._spec.dtype)
+            with compute.gpu_errors_explained():
+                self.q_values(blank, first)
 
     def q_values(self, observation: np.ndarray, first: np.ndarray) -> np.ndarray:
         stacks = self.stacks.peek(observation, first)

@@ -84,6 +84,7 @@ class PQNTrainer:
         self._agent, network = agent, agent.online
         rng = seeds.generator(agent.seed, seeds.Stream.EXPLORATION)
         self._actor = Actor(agent.values, agent.stack_size, num_envs, rng)
+        self._actor.try_network()
         self._rng = seeds.generator(agent.seed, seeds.Stream.REPLAY)
         shape = (agent.rollout_length, num_envs)
         self._stacks = [self._actor.stacks.current] * agent.rollout_length

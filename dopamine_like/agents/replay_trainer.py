@@ -37,7 +37,7 @@ class ReplayTrainer:
         refresh_actor: Callable[[], None] | None,
         watch: Callable[[Block], None] | None = None,
     ) -> None:
-        self.memory_bytes = replay.memory_bytes
+        self.memory_bytes, self.on_host = replay.memory_bytes, replay.on_host
         self.capacity = None if isinstance(replay.sampler, Newest) else replay.capacity
         self.warm_up = schedule.warmup
         self._watch = watch
@@ -50,6 +50,7 @@ class ReplayTrainer:
         self._sent: dict[int, Any] = {}  # The block's frames that are on the accelerator, by time.
         if refresh_actor:
             refresh_actor()
+        actor.try_network()
 
     def act(self, observation: np.ndarray, first: np.ndarray) -> np.ndarray:
         self._actor.epsilon = self._epsilon(self._steps)

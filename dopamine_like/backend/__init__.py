@@ -23,6 +23,7 @@ that Keras does not have, and `on_tensorflow` and `on_jax` each provide all of t
 - `zeros(shape, dtype, on_host)`, `read_rows(variable, indices)`, `write_rows(variable, indices,
   rows)`: large tables that change in place.
 - `accelerator()`: the device that computes, or None for the CPU.
+- `GPU_PACKAGE`: what to install for a GPU. `GPU_ERRORS`: what one that cannot run a kernel raises.
 """
 
 import importlib
@@ -32,6 +33,8 @@ from dopamine_like.backend.startup import import_keras
 NAME = import_keras().backend.backend()
 _chosen = importlib.import_module(f"{__name__}.on_{NAME}")
 
+GPU_ERRORS = _chosen.GPU_ERRORS
+GPU_PACKAGE = _chosen.GPU_PACKAGE
 THREADS_CAN_SHARE_WEIGHTS = _chosen.THREADS_CAN_SHARE_WEIGHTS
 accelerator = _chosen.accelerator
 compile_function = _chosen.compile_function

@@ -24,6 +24,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # An update takes over its variables' memory, which another thread may be reading.
 THREADS_CAN_SHARE_WEIGHTS = False
 
+GPU_PACKAGE = "jax[cuda12]"
+GPU_ERRORS = jax.errors.JaxRuntimeError
+
 _FIRST_GPU_WITH_BFLOAT16 = 8.0
 
 
@@ -40,11 +43,13 @@ def accelerator() -> hardware.Accelerator | None:
     device = jax.devices()[0]
     if device.platform == "cpu":
         return None
+    # Only NVIDIA's capability is a number, and a device that shares the host's memory has no limit.
+    capability = getattr(device, "compute_capability", "")
     return hardware.Accelerator(
         name=device.device_kind,
-        memory_bytes=device.memory_stats()["bytes_limit"],
+        memory_bytes=(device.memory_stats() or {}).get("bytes_limit", hardware.available_memory()),
         has_bfloat16=device.platform == "tpu"
-        or float(device.compute_capability) >= _FIRST_GPU_WITH_BFLOAT16,
+        or (capability[:1].isdecimal() and float(capability) >= _FIRST_GPU_WITH_BFLOAT16),
     )
 
 

@@ -22,6 +22,9 @@ from dopamine_like import hardware
 # An update locks its variable, and copies it first if another thread is still reading it.
 THREADS_CAN_SHARE_WEIGHTS = True
 
+GPU_PACKAGE = "tensorflow[and-cuda]"
+GPU_ERRORS = tf.errors.OpError
+
 _FIRST_GPU_WITH_BFLOAT16 = (8, 0)
 # An update has two lanes of independent work: the target network beside the online one, then
 # weight gradients beside input gradients. On two cores, a lane each beats splitting every kernel.
@@ -34,11 +37,15 @@ _tracing = threading.Lock()
 def _set_up_devices() -> None:
     # These raise if the user's program has run TensorFlow already; its settings then stand.
     with contextlib.suppress(RuntimeError):
-        if hardware.cores() <= _LANES and "TF_NUM_INTRAOP_THREADS" not in os.environ:
-            tf.config.threading.set_intra_op_parallelism_threads(1)
+        if "TF_NUM_INTRAOP_THREADS" not in os.environ:
+            cores = hardware.cores()  # TensorFlow's own count ignores a container's quota.
+            tf.config.threading.set_intra_op_parallelism_threads(cores if cores > _LANES else 1)
         tf.config.threading.set_inter_op_parallelism_threads(_LANES)
-        for gpu in tf.config.list_physical_devices("GPU"):
-            tf.config.experimental.set_memory_growth(gpu, True)
+        gpus = tf.config.list_physical_devices("GPU")
+        # Memory that the user has set a limit on cannot also grow.
+        if not any(map(tf.config.get_logical_device_configuration, gpus)):
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)
     # A GPU would otherwise round float32 factors to ten bits.
     tf.config.experimental.enable_tensor_float_32_execution(False)
     # A fused function is traced once for each shape of variable, which is no cause for advice.
@@ -54,7 +61,10 @@ def accelerator() -> hardware.Accelerator | None:
     if not gpus:
         return None
     details = tf.config.experimental.get_device_details(gpus[0])
-    device = next(d for d in device_lib.list_local_devices() if d.device_type == "GPU")
+    # Whichever call comes first fixes each GPU's settings, so both must have the context's.
+    context.ensure_initialized()
+    devices = device_lib.list_local_devices(context.context().config)
+    device = next(device for device in devices if device.device_type == "GPU")
     return hardware.Accelerator(
         name=details.get("device_name", "GPU"),
         memory_bytes=device.memory_limit,
@@ -158,8 +168,6 @@ def in_lanes(function: Callable[[Any], Any], batch: Any) -> Any:
 
 
 def sparse_form(torso: keras.Model, frame: Any) -> Any:
-    if accelerator() or tf.config.functions_run_eagerly():
-        return None
     from dopamine_like.backend.sparse import models  # Importing Numba takes half a second.
 
     return models.sparse_form(torso, frame)
@@ -238,4 +246,6 @@ def read_rows(variable: keras.Variable, indices: Any) -> Any:
 
 
 def write_rows(variable: keras.Variable, indices: Any, rows: Any) -> None:
+    if math.prod(variable.shape) > tf.int32.max:  # A GPU counts elements in the indices' type.
+        indices = tf.cast(indices, tf.int64)
     variable.value.scatter_update(tf.IndexedSlices(rows, indices))
