@@ -87,7 +87,9 @@ class Checks:
         folder = self._folder / "quick_pong"
         bindings = {"Runner.num_iterations": self._sizes.pong_iterations}
         self._run(self._train(folder, "quick_pong", bindings))
-        printed = self._run([*self._python, MAIN, "evaluate", f"--base_dir={folder}", "--json"], True)
+        printed = self._run(
+            [*self._python, MAIN, "evaluate", f"--base_dir={folder}", "--json"], True
+        )
         if (mean := json.loads(printed)["mean"]) < self._sizes.pong_score:
             raise RuntimeError(f"Its evaluation mean is {mean}, under {self._sizes.pong_score}.")
         return {"evaluation_mean": mean, "training_seconds": float(_metrics(folder)[-1]["seconds"])}

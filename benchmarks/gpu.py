@@ -41,7 +41,9 @@ def measure(name: str, divisor: int) -> dict[str, float]:
         "environments": work.num_envs,
         "frames_per_second": round(FRAMES_PER_STEP * steps / seconds),
         "updates_per_second": round(updates / seconds),
-        "hours_for_200M_frames": round(FULL_RUN_FRAMES / FRAMES_PER_STEP / steps * seconds / 3600, 2),
+        "hours_for_200M_frames": round(
+            FULL_RUN_FRAMES / FRAMES_PER_STEP / steps * seconds / 3600, 2
+        ),
     }
 
 

@@ -32,7 +32,12 @@ NATURE_TEST = {
     "flicker": 0.0,
     "checkpoint": "best",
 }
-ATARI_SETTINGS = {"sticky_actions": False, "noop_max": 30, "frame_skip": 4, "full_action_space": False}
+ATARI_SETTINGS = {
+    "sticky_actions": False,
+    "noop_max": 30,
+    "frame_skip": 4,
+    "full_action_space": False,
+}
 
 
 def shipped(*configs: str) -> dict[str, Any]:
@@ -81,7 +86,10 @@ def make_sweep(folder: Path) -> None:
             train, test = start + final * (rise + rng.normal(0, 0.05, (2, ITERATIONS)))
             columns = {"train_return": train.tolist(), "eval_return": test.tolist()}
             columns |= {f"other_{i}": rng.random(ITERATIONS).tolist() for i in range(12)}
-            own, protocol = settings | {"Runner.seed": seed}, NATURE_TEST | ATARI_SETTINGS | {"environment": game}
+            own, protocol = (
+                settings | {"Runner.seed": seed},
+                NATURE_TEST | ATARI_SETTINGS | {"environment": game},
+            )
             make_run(folder / game / str(seed), own, protocol, columns, start + final)
 
 

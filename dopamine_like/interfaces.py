@@ -182,6 +182,7 @@ class Replaying(Protocol):
 
     capacity: int | None  # In steps. None if it keeps only what the next update needs.
     warm_up: int
+    on_host: bool  # The replay is kept off the GPU.
 
     def warm_up_again(self) -> None:
         """Holds updates back until an emptied replay has had its warm-up."""

@@ -123,7 +123,9 @@ def test_a_replay_on_the_host_gives_the_same_learning(tmp_path, sampler):
 
 @pytest.mark.parametrize("name", ["tensorflow", *slow("jax")])
 def test_with_two_devices_only_a_host_replay_is_apart_from_the_networks(name):
-    finished = run([sys.executable, TESTS / "two_devices.py"], KERAS_BACKEND=name, **gpus.NONE_VISIBLE)
+    finished = run(
+        [sys.executable, TESTS / "two_devices.py"], KERAS_BACKEND=name, **gpus.NONE_VISIBLE
+    )
     assert finished.returncode == 0, finished.stderr
     assert finished.stdout.splitlines() == [
         "on_host=False: replay on [1], networks on [1], 4 updates",

@@ -103,6 +103,10 @@ def test_a_gpu_that_cannot_run_the_network_is_refused_before_the_warm_up(tmp_pat
 @pytest.mark.parametrize(("on_host", "place"), [(True, "the host"), (False, "the GPU")])
 def test_train_says_where_the_replay_lies(tmp_path, monkeypatch, capsys, on_host, place):
     monkeypatch.setattr(backend, "accelerator", lambda: GPU)
-    short = ["Runner.num_iterations = 1", "Runner.training_steps = 8", "Runner.evaluation_steps = 0"]
+    short = [
+        "Runner.num_iterations = 1",
+        "Runner.training_steps = 8",
+        "Runner.evaluation_steps = 0",
+    ]
     train_tiny(tmp_path, f"ReplayMemory.on_host = {on_host}", *short)
-    assert f"for replay, on {place};" in capsys.readouterr().err
+    assert f"The replay is on {place}." in capsys.readouterr().err

@@ -32,7 +32,8 @@ def test_a_run_killed_at_random_ends_as_an_unbroken_one_does(tmp_path, agent):
 
 def test_sigterm_and_then_a_kill_on_atari_change_nothing(tmp_path):
     bindings = [*TINY, "Runner.num_iterations = 5", "Runner.training_steps = 90"]
-    bindings += ["Runner.max_steps_per_episode = 70", "conv_torso.convolutions = ((4, 8, 8),)"]
+    bindings += ["Compute.kernels = 'sparse'", "QNetwork.hidden_units = 64"]
+    bindings += ["Runner.max_steps_per_episode = 70", "conv_torso.convolutions = ((16, 8, 8),)"]
     command = ["train", f"--base_dir={tmp_path / 'broken'}", "--env=Breakout"]
     command += flags(["dopamine_dqn"], bindings)  # It has sticky actions.
     for number, status in ((signal.SIGTERM, 143), (signal.SIGKILL, -9)):

@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import cast
 
-from dopamine_like import seeds, state
+from dopamine_like import backend, seeds, state
+from dopamine_like.backend import compute
 from dopamine_like.environments import normalization
 from dopamine_like.environments.batch import Environments, Episode
 from dopamine_like.errors import Interrupted, UserError
@@ -78,8 +79,7 @@ class Run:
 
     def begin(self, refill_replay: bool) -> None:
         """Starts the environments, and goes to the last checkpoint if there is one."""
-        if isinstance(network := getattr(self.agent, "online", None), QFunction):
-            progress.say(f"Network: {summary.describe(network)}.")
+        self._say_how_it_computes()
         stream = seeds.Stream.TRAINING
         with self._noting_failure():
             for index, batch in enumerate(self._batches):
@@ -135,6 +135,16 @@ class Run:
         except Exception:
             self._folder.note_failure()
             raise
+
+    def _say_how_it_computes(self) -> None:
+        if not isinstance(network := getattr(self.agent, "online", None), QFunction):
+            return
+        kernels = ", on the sparse kernels" if network.is_sparse else ""
+        progress.say(f"Network: {summary.describe(network)}{kernels}.")
+        if reason := compute.why_no_gpu():
+            progress.say(reason)
+        if backend.accelerator() and isinstance(self.trainer, Replaying):
+            progress.say(f"The replay is on the {'host' if self.trainer.on_host else 'GPU'}.")
 
     def _restore(self, refill_replay: bool) -> bool:
         """A whole replay is never dropped, so that the same command is safe to repeat."""
