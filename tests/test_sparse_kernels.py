@@ -108,8 +108,8 @@ def test_convolutions_and_their_gradients_equal_the_dense_ones(
 
 @settings(max_examples=80)
 @given(
-    st.sampled_from([1, 2, 31, 32, 33, 70]),
-    st.integers(1, 300),
+    st.sampled_from([1, 2, 31, 32, 33, 70, 300]),
+    st.integers(1, 20).map(lambda lines: 16 * lines),
     st.sampled_from([1, 2, 3, 4, 8]),
     st.sampled_from([0, 0.1, 1]),
     st.sampled_from([-3, 0, 3]),
@@ -131,10 +131,10 @@ def test_a_product_and_its_gradients_equal_numpys_in_any_number_of_parts(
     assert_close(x_slopes, np.where(x > 0, slopes @ weights.T, 0))
 
     again = [np.full_like(array, np.nan) for array in (y, x_slopes, gradient)]
-    listing = product.list_features(x)
+    usual = product.usual_values(x)
     for part in range(parts):
-        product.multiply(x, listing, weights, again[0], part, parts)
-        product.multiply_backward(x, listing, weights, slopes, tuple(again[1:]), part, parts)
+        product.multiply(x, usual, weights, again[0], part, parts)
+        product.multiply_backward(x, usual, weights, slopes, tuple(again[1:]), part, parts)
     np.testing.assert_equal(again, [y, x_slopes, gradient])
 
 
@@ -177,7 +177,7 @@ def test_any_other_network_is_left_to_the_dense_kernels(layers):
 
 @pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="The checks are off.")
 def test_the_bounds_checks_cover_rows():
-    x = np.ones((2, 3), np.float32)
-    weights, too_small = np.ones((3, 64), np.float32), np.ones((2, 63), np.float32)
+    x = np.ones((2, 16), np.float32)
+    weights, too_small = np.ones((16, 64), np.float32), np.ones((2, 63), np.float32)
     with pytest.raises(IndexError):
-        product.multiply(x, product.list_features(x), weights, too_small, 0, 1)
+        product.multiply(x, product.usual_values(x), weights, too_small, 0, 1)

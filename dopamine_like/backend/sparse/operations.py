@@ -22,7 +22,7 @@ def rectified_product(x: Any, weights: Any) -> Any:
     """Gives x @ weights, for an x [..., K] whose zeros come from a ReLU and so need no slope."""
     *leading, features = x.shape
     units = weights.shape[1]
-    if units % product.NARROW:
+    if units % product.NARROW or features % product.LINE:
         return tf.matmul(x, weights)
     rows = tf.reshape(x, (math.prod(leading), features))
     y = _operation(passes.rectified_product, [], [rows, weights], (rows.shape[0], units))

@@ -48,10 +48,10 @@ def convolutions(plan: Plan, stacks: np.ndarray, *weights: np.ndarray) -> tuple[
 
 def rectified_product(x: np.ndarray, weights: np.ndarray) -> tuple[Any, Backward]:
     """Gives x @ weights. Going back, it leaves the slope at zero wherever x is zero."""
-    listing, y = product.list_features(x), _matrix(len(x), weights.shape[1])
+    usual, y = product.usual_values(x), _matrix(len(x), weights.shape[1])
     work = len(x) * weights.size / _WORK_PER_THREAD
     parts = int(np.clip(work, 1, _CORES))
-    _on_threads(lambda i: product.multiply(x, listing, weights, y, i, parts), parts)
+    _on_threads(lambda i: product.multiply(x, usual, weights, y, i, parts), parts)
 
     def backward(slopes: np.ndarray) -> list[np.ndarray]:
         results, parts = (
@@ -59,7 +59,7 @@ def rectified_product(x: np.ndarray, weights: np.ndarray) -> tuple[Any, Backward
             int(np.clip(2 * work, 1, _CORES)),
         )
         _on_threads(
-            lambda i: product.multiply_backward(x, listing, weights, slopes, results, i, parts),
+            lambda i: product.multiply_backward(x, usual, weights, slopes, results, i, parts),
             parts,
         )
         return list(results)

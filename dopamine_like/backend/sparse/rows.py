@@ -103,6 +103,26 @@ def where_positive(_: Any, test: Row, row: Row) -> Any:
 
 
 @intrinsic
+def where_equal(_: Any, left: Row, right: Row, then: Row, otherwise: Row) -> Any:
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("==", *values[:2]), *values[2:])
+
+    return left(left, right, then, otherwise), build
+
+
+@intrinsic
+def nonzero_bits(_: Any, row: Row) -> Any:
+    """Bit i of the result says that element i is not zero."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.fcmp_unordered("!=", values[0], context.get_constant_null(row))
+        bits = builder.bitcast(flags, ir.IntType(row.width))
+        return builder.zext(bits, context.get_value_type(types.intp))
+
+    return types.intp(row), build
+
+
+@intrinsic
 def total(_: Any, row: Row) -> Any:
     """Sums a row by halves, an order that is the same in every run."""
 
