@@ -12,4 +12,4 @@ uv="$project/.venv/bin/uv"
 # The requirements count as direct only if they are read from setup.cfg.
 "$uv" pip install --quiet --python venv --resolution "$2" --requirements "$project/setup.cfg"
 "$uv" pip install --quiet --python venv --no-deps "$project"/dist/fresh/*.whl
-XDG_STATE_HOME="$folder" venv/bin/python -P "$project/tests/fresh_install.py"
+XDG_STATE_HOME="$folder" XDG_CACHE_HOME="$folder" venv/bin/python -P "$project/tests/fresh_install.py"
