@@ -1,5 +1,6 @@
 """Each binding either changes the run or is refused. No list here says which does which."""
 
+import functools
 import hashlib
 import inspect
 import itertools
@@ -9,7 +10,7 @@ import pytest
 from helpers import as_if_shipped, named, read_csv, slow, weights
 
 import dopamine_like
-from dopamine_like.errors import UserError
+from dopamine_like.errors import TrainingError, UserError
 from dopamine_like.experiment import gin_source, gin_state
 from dopamine_like.experiment.usage import Usage
 
@@ -41,14 +42,25 @@ PQNAgent.epochs = 2
 PQNAgent.minibatches = 2
 PQNAgent.epsilon_decay_period = 8
 LinearAgent.bounds = ((-1, 1), (-2, 2), (-0.3, 0.3), (-2, 2))
+LinearAgent.step_size = 0.1
 LinearAgent.epsilon_decay_period = 8
 dense_torso.units = (8,)
 QNetwork.hidden_units = 8
+Adam.learning_rate = 0.05
+Compute.eager = True  # For so few steps, compiling costs more than it saves.
+"""
+# For what the small run does not show. Here updates lower the values, so greedy actions change.
+SECOND_TASK = """
+Runner.environment = 'MountainCar-v0'
+Runner.training_steps = 240
+DQNAgent.target_update_period = 96
+LinearAgent.bounds = None
 """
 # Values to try where halving a number or turning a switch will not do, or shows too little.
 OTHER_VALUES = {
     "Runner.environment": ["'Acrobot-v1'"],
     "Runner.max_steps_per_episode": [5],
+    "Runner.evaluation_steps": [0],
     "ReplayMemory.capacity": [24],
     "error_clip": [0.01],
     "max_gradient_norm": [1e-4],
@@ -88,11 +100,12 @@ CONTRASTS = ["dqn_2013", "dopamine_rainbow", "a3c", "pqn", "linear_q"]
 
 
 @pytest.fixture
-def train(tmp_path):
+def train(tmp_path, monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # It would take a third of the time.
     folders = (tmp_path / str(number) for number in itertools.count())
 
-    def call(files, *bindings):
-        with as_if_shipped([SMALL]):
+    def call(files, *bindings, task=""):
+        with as_if_shipped([SMALL, task]):
             dopamine_like.train(folder := next(folders), None, None, files, bindings)
         return folder
 
@@ -129,29 +142,33 @@ def every_binding():
     }
 
 
-@pytest.mark.parametrize("files", slow(*CONTRASTS), ids=str)
+@pytest.mark.parametrize("files", slow(*CONTRASTS))
 def test_each_binding_in_a_saved_config_changes_the_run_or_is_refused(train, files):
     files = [*files.split(), "for_classic"]
-    base, ignored = train(files), []
+    base = functools.cache(lambda task: train(files, task=task))
+
+    def outcome(key, value, task):
+        try:
+            folder = train(files, f"{key} = {value}", task=task)
+        except UserError:
+            return "refused"
+        except TrainingError:
+            return "changed"
+        is_same = training_outcome(folder) == training_outcome(base(task))
+        is_same = is_same and dopamine_like.evaluate(folder) == dopamine_like.evaluate(base(task))
+        return "ignored" if is_same else "changed"
 
     def is_ignored(key, value):
-        try:
-            folder = train(files, f"{key} = {value}")
-        except UserError:
-            return None
-        if training_outcome(folder) != training_outcome(base):
-            return False
-        return dopamine_like.evaluate(folder) == dopamine_like.evaluate(base)
+        others = [other for other in other_values(key, value) if str(other) != repr(value)]
+        outcomes = set()
+        for task, other in itertools.product(["", SECOND_TASK], others):
+            outcomes.add(outcome(key, other, task))
+            if "changed" in outcomes:
+                return False
+        return "ignored" in outcomes
 
-    for key, value in saved(base).items():
-        if not NOT_TRIED.match(key):
-            verdicts = []
-            for other in other_values(key, value):
-                verdicts.append(None if str(other) == repr(value) else is_ignored(key, other))
-                if verdicts[-1] is False:
-                    break
-            ignored += [key] if True in verdicts and False not in verdicts else []
-    assert ignored == []
+    tried = {key: value for key, value in saved(base("")).items() if not NOT_TRIED.match(key)}
+    assert [key for key, value in tried.items() if is_ignored(key, value)] == []
 
 
 @pytest.mark.parametrize(

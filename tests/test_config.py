@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gin
 import pytest
-from helpers import CLASSIC, TINY, assert_same_run, configured, named, train_tiny
+from helpers import CLASSIC, PROGRAM, TINY, assert_same_run, configured, named, run, train_tiny
 
 import dopamine_like
 from dopamine_like.errors import UserError
@@ -318,3 +318,8 @@ def test_a_binding_that_a_switch_overrides_or_a_scope_hides_is_refused(tmp_path,
     bindings = ["Runner.num_iterations = 1", "Runner.training_steps = 2", binding]
     with pytest.raises(UserError, match=message):
         dopamine_like.train(tmp_path, "CartPole-v1", 0, [*CLASSIC, "without_replay"], bindings)
+
+
+def test_no_module_is_taken_from_the_working_folder_unasked(tmp_path):
+    (tmp_path / "absl.py").write_text("raise SystemExit('This file was run.')")
+    assert run([*PROGRAM, "--help"], tmp_path).returncode == 0
