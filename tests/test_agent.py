@@ -7,7 +7,16 @@ import keras
 import numpy as np
 import pytest
 import toy_envs
-from helpers import CLASSIC, assert_same_run, configured, started, train_tiny, weights
+from helpers import (
+    CLASSIC,
+    TINY,
+    as_if_shipped,
+    assert_same_run,
+    configured,
+    started,
+    train_tiny,
+    weights,
+)
 
 import dopamine_like
 from dopamine_like import hardware
@@ -43,7 +52,8 @@ def dropout_torso(x, layers):
     ],
 )
 def test_it_learns_the_true_values_of_a_chain(tmp_path, switch):
-    train_tiny(tmp_path, *LEARNING, env="toy_envs:Counter", gin_files=[*CLASSIC, *switch])
+    with as_if_shipped([*TINY, *LEARNING]):
+        dopamine_like.train(tmp_path, "toy_envs:Counter", 0, [*CLASSIC, *switch])
     policy = dopamine_like.load_policy(tmp_path)
     values = [policy.q_values([state]).mean() for state in (1, 2, 3)]
     assert values == pytest.approx([8.75, 7.5, 5], abs=0.25)

@@ -39,7 +39,7 @@ def test_under_random_legal_play_q_learns_the_best_value_and_sarsa_the_mean(
     tmp_path, preset, value
 ):
     bindings = ["AsyncAgent.target_update_period = 50", "AsyncAgent.learning_rate_period = 2500"]
-    bindings += ["AsyncAgent.epsilon_train = (1,)", "AsyncAgent.epsilon_shares = (1,)"]
+    bindings += ["AsyncAgent.epsilon_train = (1,)"]
     train(tmp_path, "toy_envs:Fork", [preset], 2500, *QUICK, *bindings)
     policy = dopamine_like.load_policy(tmp_path)
     assert policy.q_values([2], [1, 1, 0]) == pytest.approx([4, 0, -np.inf], abs=0.3)
