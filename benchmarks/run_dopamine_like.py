@@ -7,6 +7,7 @@ import time
 import workload
 
 import dopamine_like
+from dopamine_like.experiment import composition
 
 
 def timed_iteration(work: workload.Work, *bindings: str) -> tuple[int, int, float]:
@@ -19,10 +20,9 @@ def timed_iteration(work: workload.Work, *bindings: str) -> tuple[int, int, floa
         f"Compute.precision = '{work.precision}'",
     ]
     if work.warmup:
-        plan += [
-            f"DQNAgent.min_replay_history = {work.warmup}",
-            "DQNAgent.epsilon_decay_period = 0",
-        ]
+        plan.append(f"DQNAgent.min_replay_history = {work.warmup}")
+        if not composition.compose(work.gin_files).value("QNetwork.noisy"):
+            plan.append("DQNAgent.epsilon_decay_period = 0")
     if work.peers and work.warmup:
         plan.append(f"ReplayMemory.batch_size = {work.batch_size}")
     with tempfile.TemporaryDirectory() as folder:

@@ -31,6 +31,7 @@ _FIRST_GPU_WITH_BFLOAT16 = (8, 0)
 _LANES = 2
 _HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 _LARGE = 2**24  # Numbers in a table.
+_OWN_KERNEL = 2**18  # Weights in a variable.
 _tracing = threading.Lock()
 
 
@@ -176,19 +177,33 @@ def sparse_form(torso: keras.Model, frame: Any) -> Any:
 def descent(
     optimizer: keras.optimizers.Optimizer, variables: Sequence[keras.Variable]
 ) -> Callable[[Sequence[Any], Any], None]:
-    """One kernel per variable lets the last layer's update overlap the first layers' gradients."""
+    """A large variable has a kernel to itself, which can overlap the other layers' gradients.
+
+    The small ones share one, since each launch costs more than their arithmetic.
+    """
     optimizer.build(variables)
-    update_step = optimizer.update_step
+    update_step, sources = optimizer.update_step, [variable.value for variable in variables]
+    large = [i for i, source in enumerate(sources) if source.shape.num_elements() >= _OWN_KERNEL]
+    small = [i for i in range(len(sources)) if i not in large]
 
-    def fused_for(variable: tf.Variable) -> Callable[..., None]:
-        return fuse(lambda gradient, scale, rate: update_step(gradient * scale, variable, rate))
+    def update(group: list[int], gradients: list[Any], scale: Any, rate: Any) -> None:
+        for index, gradient in zip(group, gradients, strict=True):
+            update_step(gradient * scale, sources[index], rate)
 
-    fused = {id(variable.value): fused_for(variable.value) for variable in variables}
+    groups = [group for group in (*([index] for index in large), small) if group]
+    kernels = [fuse(functools.partial(update, group)) for group in groups]
 
     def descend(gradients: Sequence[Any], scale: Any) -> None:
-        optimizer.update_step = lambda gradient, variable, rate: fused[id(variable)](
-            gradient, scale, tf.convert_to_tensor(rate)
-        )
+        given = []
+
+        def take(gradient: Any, variable: Any, rate: Any) -> None:
+            """Keras calls this for each variable in turn."""
+            given.append(gradient)
+            if len(given) == len(sources):
+                for group, kernel in zip(groups, kernels, strict=True):
+                    kernel([given[index] for index in group], scale, tf.convert_to_tensor(rate))
+
+        optimizer.update_step = take
         optimizer.apply(gradients)
 
     return descend

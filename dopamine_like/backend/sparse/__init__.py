@@ -4,8 +4,9 @@ A layer is linear before its activation, so f(x) = f(reference) + f(x - referenc
 x - reference is zero on a game's screen. docs/sparse-kernels.md explains the method.
 
 - `compiler` and `rows`: Numba's settings, and the vector type that the kernels compute with.
-- `screens`, `convolution`, `activation` and `product`: the kernels, on NumPy arrays.
+- `screens`, `convolution`, `activation`, `torso` and `product`: the kernels, on NumPy arrays.
 - `plan`: reads a Keras model, and makes the tables that those kernels follow.
-- `passes` runs them in turn, and `operations` makes that a TensorFlow operation with a gradient.
+- `passes` runs them in turn, and `operations` makes that a TensorFlow operation with a gradient,
+  through `callback`.
 - `models`: a Keras torso and head on those operations.
 """

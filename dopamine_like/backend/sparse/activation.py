@@ -5,11 +5,11 @@ a difference again. The reference's pixels come first, so a pixel's place is als
 reference's pixel there.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dopamine_like.backend.sparse.compiler import floats, helper, kernel
+from dopamine_like.backend.sparse.compiler import floats, helper
 from dopamine_like.backend.sparse.rows import LINE, load, store, total, where_positive, zeros
 from dopamine_like.backend.sparse.screens import Pixels
 
@@ -22,7 +22,7 @@ class Norm(NamedTuple):
     epsilon: float
 
 
-@kernel
+@helper
 def activate(sums: Pixels, bias: np.ndarray, norm: Norm) -> Pixels:
     """Returns the layer's output. It leaves each pixel's own sums, with bias, in `sums`."""
     starts, places, z = sums
@@ -44,12 +44,11 @@ def activate(sums: Pixels, bias: np.ndarray, norm: Norm) -> Pixels:
     return Pixels(starts, places, y.reshape(z.shape))
 
 
-@kernel
-def activate_backward(sums: Pixels, norm: Norm, slopes: np.ndarray) -> np.ndarray:
-    """Turns the output's `slopes` into the sums'. Returns the bias's, gain's and shift's [3, C]."""
+@helper
+def activate_backward(sums: Pixels, norm: Norm, slopes: Any, gradients: Any) -> None:
+    """Turns the output's `slopes` into the sums', and adds to the bias's, gain's and shift's."""
     starts, places, z = sums
     channels, line = z.shape[1], zeros(LINE)
-    gradients = np.zeros((3, channels), np.float32)
     passed_on = np.zeros((starts[1], channels), np.float32)
     # The reference goes last, since it collects from all the others.
     for listed in range(len(places) - 1, -1, -1):
@@ -69,7 +68,6 @@ def activate_backward(sums: Pixels, norm: Norm, slopes: np.ndarray) -> np.ndarra
             else:
                 store(slopes, at + c, slope)
                 store(passed_on, usual + c, with_others)
-    return gradients
 
 
 @helper

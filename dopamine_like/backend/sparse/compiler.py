@@ -37,9 +37,14 @@ def kernel(function: Callable[..., Any]) -> Any:
         )
 
 
-@numba.extending.register_jitable
+@helper
 def floats(size: int) -> np.ndarray:
     """Returns an aligned array, not yet filled."""
     room = np.empty(size + _ALIGNMENT, np.float32)
     start = -(np.int64(room.ctypes.data) // room.itemsize) % _ALIGNMENT
     return room[start : start + size]
+
+
+@kernel
+def matrix(rows: int, columns: int) -> np.ndarray:
+    return floats(rows * columns).reshape(rows, columns)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dopamine_like.backend.sparse.compiler import floats, helper, kernel
+from dopamine_like.backend.sparse.compiler import floats, helper
 from dopamine_like.backend.sparse.rows import LINE, WIDEST, element, load, store, width_of, zeros
 from dopamine_like.backend.sparse.screens import Pixels, list_marked
 
@@ -33,50 +33,61 @@ class Pairs(NamedTuple):
     groups: np.ndarray  # [groups + 1, taps]; where each group's pairs begin
 
 
-@kernel
-def convolve(x: Pixels, wiring: Wiring, weights: np.ndarray) -> tuple[Pixels, Pairs]:
-    """Takes weights [taps, inputs, outputs], and returns the weighted sums."""
-    taps, inputs, outputs = weights.shape
-    starts, places, pairs = _connect(x, wiring, taps, outputs)
-    sums = floats(len(places) * outputs)
+@helper
+def convolve(
+    x: Pixels, wiring: Wiring, weights: np.ndarray, rows: np.ndarray, filters: int
+) -> tuple[Pixels, Pairs]:
+    """Returns the weighted sums. `rows` [taps, inputs] says where in `weights` each row begins."""
+    starts, places, pairs = _connect(x, wiring, len(rows), filters)
+    sums, values, channels = (
+        floats(len(places) * filters),
+        x.values.ravel(),
+        np.arange(rows.shape[1]),
+    )
     sums[:] = 0
-    channels = np.arange(inputs)
-    for group in range(len(pairs.groups) - 1):
-        for tap in range(taps):
-            first, last = pairs.groups[group, tap], pairs.groups[group + 1, tap]
-            sources, targets = pairs.inputs[tap, first:last], pairs.outputs[tap, first:last]
-            rows = (tap * inputs + channels) * outputs
-            _add_product(
-                sums, targets, x.values.ravel(), sources, channels, weights.ravel(), rows, outputs
-            )
-    return Pixels(starts, places, sums.reshape(len(places), outputs)), pairs
+    for tap, sources, targets in _in_groups(pairs):
+        _add_product(sums, targets, values, sources, channels, weights, rows[tap], filters)
+    return Pixels(starts, places, sums.reshape(len(places), filters)), pairs
 
 
-@kernel
-def convolve_backward(
-    x: Pixels, pairs: Pairs, weights: np.ndarray, slopes: np.ndarray, is_first: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Takes the slopes of the sums. Returns those of the weights and, after layer 1, of `x`."""
-    taps, inputs, outputs = weights.shape
-    gradient, x_slopes = floats(weights.size), floats(0 if is_first else x.values.size)
-    gradient[:] = 0
-    x_slopes[:] = 0
-    transposed = floats(0 if is_first else weights.size)
-    for tap in range(0 if is_first else taps):
-        for i in range(inputs):
-            for o in range(outputs):
-                transposed[np.uintp((tap * outputs + o) * inputs + i)] = weights[tap, i, o]
-    channels, filters, g = np.arange(inputs), np.arange(outputs), slopes.ravel()
-    for group in range(len(pairs.groups) - 1):
-        for tap in range(taps):
-            first, last = pairs.groups[group, tap], pairs.groups[group + 1, tap]
-            sources, targets = pairs.inputs[tap, first:last], pairs.outputs[tap, first:last]
-            rows = (tap * inputs + channels) * outputs
-            _add_product(gradient, rows, x.values.ravel(), channels, sources, g, targets, outputs)
-            if not is_first:
-                rows = (tap * outputs + filters) * inputs
-                _add_product(x_slopes, sources, g, targets, filters, transposed, rows, inputs)
-    return gradient.reshape(weights.shape), x_slopes.reshape(-1, inputs)
+@helper
+def add_weight_slopes(x: Pixels, pairs: Pairs, slopes: Any, gradient: Any, rows: Any) -> None:
+    """Takes the slopes of the sums."""
+    values, channels, filters = x.values.ravel(), np.arange(rows.shape[1]), slopes.shape[1]
+    for tap, sources, targets in _in_groups(pairs):
+        _add_product(
+            gradient, rows[tap], values, channels, sources, slopes.ravel(), targets, filters
+        )
+
+
+@helper
+def input_slopes(x: Pixels, pairs: Pairs, slopes: Any, weights: Any, rows: Any) -> np.ndarray:
+    (taps, channels), filters = rows.shape, np.arange(slopes.shape[1])
+    transposed, found = floats(rows.size * len(filters)), floats(x.values.size)
+    columns = np.arange(0, len(transposed), channels).reshape(taps, len(filters))
+    for tap in range(taps):
+        for channel in range(channels):
+            row, column = rows[tap, channel], columns[tap, 0] + channel
+            for i in range(len(filters)):
+                transposed[np.uintp(column + i * channels)] = element(weights, row + i)
+    found[:] = 0
+    for tap, sources, targets in _in_groups(pairs):
+        _add_product(
+            found, sources, slopes.ravel(), targets, filters, transposed, columns[tap], channels
+        )
+    return found.reshape(x.values.shape)
+
+
+@helper
+def _in_groups(pairs: Pairs) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    """Returns (tap, inputs, outputs) for each tap of each group."""
+    inputs, outputs, groups = pairs
+    spans = [
+        (tap, groups[group, tap], groups[group + 1, tap])
+        for group in range(len(groups) - 1)
+        for tap in range(len(inputs))
+    ]
+    return [(tap, inputs[tap, start:stop], outputs[tap, start:stop]) for tap, start, stop in spans]
 
 
 @helper

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from dopamine_like.backend.sparse import passes, plan, product
+from dopamine_like.backend.sparse.callback import in_python
 
 
 def convolutions(found: plan.Convolutions, stacks: Any) -> Any:
@@ -37,31 +38,29 @@ class _Call:
         self._forward, self._tickets = forward, itertools.count()
         self._ways_back: dict[int, passes.Backward] = {}
 
-    def forward(self, *arrays: np.ndarray) -> tuple[np.ndarray, np.int64]:
+    def forward(self, *arrays: np.ndarray) -> list[np.ndarray]:
         (result, backward), ticket = self._forward(*arrays), next(self._tickets)
         if self.has_gradient:
             self._ways_back[ticket] = backward
-        return result, np.int64(ticket)
+        return [result, np.array(ticket, np.int64)]
 
-    def backward(self, ticket: np.int64, slopes: np.ndarray) -> list[np.ndarray]:
+    def backward(self, ticket: np.ndarray, slopes: np.ndarray) -> list[np.ndarray]:
         return self._ways_back.pop(int(ticket))(slopes)
 
 
 def _operation(
     forward: Callable[..., Any], fixed: list[Any], sources: Sequence[Any], shape: tuple[int, int]
 ) -> Any:
-    """Applies `forward(*fixed, *sources)`. It is stateless, so that an unused one is dropped."""
+    """Applies `forward(*fixed, *sources)`."""
     call = _Call(forward)
 
     @tf.custom_gradient
     def differentiable(*inputs: tf.Tensor) -> Any:
-        kinds = [tf.float32, tf.int64]
-        result, ticket = tf.numpy_function(call.forward, [*fixed, *inputs], kinds, stateful=False)
+        result, ticket = in_python(call.forward, [*fixed, *inputs], [tf.float32, tf.int64])
 
         def gradients(slopes: tf.Tensor) -> list[tf.Tensor]:
             call.has_gradient = True
-            kinds = [tf.float32] * len(inputs)
-            found = tf.numpy_function(call.backward, [ticket, slopes], kinds, stateful=False)
+            found = in_python(call.backward, [ticket, slopes], [tf.float32] * len(inputs))
             return [tf.ensure_shape(g, x.shape) for g, x in zip(found, inputs, strict=True)]
 
         return tf.ensure_shape(result, shape), gradients

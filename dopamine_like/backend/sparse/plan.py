@@ -7,29 +7,23 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 from keras import layers
+from numba.typed import List
 
 from dopamine_like.backend.sparse.convolution import Wiring
 from dopamine_like.backend.sparse.rows import LINE
 from dopamine_like.backend.sparse.screens import Cells
+from dopamine_like.backend.sparse.torso import Stage, typed_list
 
 Frame = tuple[
     np.ndarray, float
 ]  # Its bytes' indices as [height, width, channels], and their scale.
 
 
-class Stage(NamedTuple):
-    """A convolution, any layer norm, and a ReLU."""
-
-    wiring: Wiring
-    norm_epsilon: float | None
-
-
 class Plan(NamedTuple):
     """It holds no weights: those are passed to each call."""
 
     cells: Cells
-    cell_side: int  # In pixels.
-    stages: tuple[Stage, ...]
+    stages: List  # Of `Stage`.
     features: int
 
 
@@ -151,16 +145,25 @@ def _plan(found: list[Any], frame: np.ndarray, margins: Any, scale: float, shift
     cells = squares.reshape(rows.length * columns.length, -1)
     of_byte = np.full(frame.size, len(cells), np.uint32)
     of_byte[cells % frame.size] = np.arange(len(cells))[:, None]
-    stages = tuple(
-        Stage(_wiring(*pair), norm and norm.epsilon)
-        for pair, (_, norm) in zip(axes, found, strict=True)
-    )
+    stages, start = [], 0
+    for (convolution, norm), pair in zip(found, axes, strict=True):
+        kernel_rows = start + _rows_by_tap(convolution.kernel.shape, 1 if stages else side)
+        bias, filters = start + math.prod(convolution.kernel.shape), convolution.filters
+        epsilon = float(norm.epsilon) if norm else 0.0
+        stages.append(Stage(_wiring(*pair), kernel_rows, bias, filters, bool(norm), epsilon))
+        start = bias + filters * (3 if norm else 1)
     return Plan(
         Cells(cells[:, 0].copy(), cells[0] - cells[0, 0], of_byte, float(scale), float(shift)),
-        side,
-        stages,
+        typed_list(tuple(stages)),
         features=math.prod(found[-1][0].output.shape[1:]),
     )
+
+
+def _rows_by_tap(shape: tuple[int, ...], side: int) -> np.ndarray:
+    """Finds a kernel's rows for each tap, when a square of this side counts as one pixel."""
+    height, width, inputs, filters = shape
+    rows = np.arange(0, math.prod(shape), filters).reshape(height // side, side, width // side, -1)
+    return rows.swapaxes(1, 2).reshape(-1, side * side * inputs).copy()
 
 
 def _wiring(rows: _Axis, columns: _Axis) -> Wiring:

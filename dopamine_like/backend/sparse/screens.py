@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dopamine_like.backend.sparse.compiler import floats, helper, kernel
+from dopamine_like.backend.sparse.compiler import floats, helper
 from dopamine_like.backend.sparse.rows import LINE, element, load, store, zeros
 
 
@@ -30,7 +30,7 @@ class Cells(NamedTuple):
     shift: float
 
 
-@kernel
+@helper
 def list_differences(stacks: np.ndarray, cells: Cells) -> Pixels:
     """Takes bytes [B, S, bytes of a frame]."""
     corners, offsets, scale = cells.corners, cells.offsets, np.float32(cells.scale)
@@ -103,7 +103,7 @@ def list_marked(marks: np.ndarray, places: np.ndarray, count: int) -> int:
     return count
 
 
-@kernel
+@helper
 def expand(pixels: Pixels, images: np.ndarray) -> None:
     """Writes the samples out whole, into `images` [B, places x channels]."""
     starts, places, values = pixels
@@ -118,7 +118,7 @@ def expand(pixels: Pixels, images: np.ndarray) -> None:
                 store(images, at, load(images, at, line) + difference)
 
 
-@kernel
+@helper
 def expand_backward(pixels: Pixels, image_slopes: np.ndarray) -> np.ndarray:
     """Returns the slopes of the pixels' values. Those of the reference sum over all samples."""
     starts, places, values = pixels
