@@ -4,7 +4,7 @@ import argparse
 import csv
 from pathlib import Path
 
-from dopamine_like.experiment import gin_source
+from dopamine_like.experiment import run_reader
 from dopamine_like.experiment.run_folder import RunFolder
 
 MEASURED = Path(__file__).resolve().parent.parent / "baselines" / "measured"
@@ -20,11 +20,15 @@ def main() -> None:
         parser.add_argument(f"--{fact}", required=True)
     given = parser.parse_args()
     info = given.run.info()
-    seed = gin_source.values(gin_source.from_file(given.run.config_file))["Runner.seed"]
-    environment = info["protocol"]["environment"]
+    run = run_reader.read(given.run.path, print)
+    environment, seed = run.environment, run.seed
     facts = {name: getattr(given, name) for name in ("label", "command", "commit", "hardware")}
     facts |= {"environment": environment, "seed": seed, "precision": info["precision"]}
     facts["backend"] = f"{info['backend']} {info['versions'][info['backend']]}"
+    if (reference := run.reference) and reference.metric == "eval_return":
+        facts["ranges"] = reference.agent
+        facts |= {"unfair": reference.unfair} if reference.unfair else {}
+        facts["judged_from"] = reference.judged_from
     rows = csv.DictReader((given.run.path / "metrics.csv").read_text().splitlines())
     lines = [*(f"# {name}: {value}" for name, value in facts.items()), ",".join(COLUMNS)]
     lines += [",".join(row[c] and f"{float(row[c]):.9g}" for c in COLUMNS) for row in rows]

@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from record_curve import MEASURED
 
-from dopamine_like.analysis import published
-from dopamine_like.analysis.records import grouped
+from dopamine_like.analysis import published, verdicts
+from dopamine_like.analysis.records import Reference, grouped
 
 PICTURES = MEASURED.parent.parent / "docs" / "baselines"
 # The column that each study's picture shows. Other studies have no picture.
-DRAWN = dict.fromkeys(("atari", "stability", "gap"), "train_return") | {"rainbow": "eval_return"}
+DRAWN = dict.fromkeys(("atari", "stability", "gap"), "train_return")
+DRAWN |= dict.fromkeys(("nature", "rainbow"), "eval_return")
 AXIS_NAMES = {"train_return": "Training return", "eval_return": "Evaluation return"}
 WITHOUT_REPLAY = ("target_only", "neither")
 
@@ -41,37 +42,55 @@ class Curve(NamedTuple):
         rows = self.rows[(steps > start) & (steps <= end) & (self.rows["train_episodes"] > 0)]
         return float(np.average(rows["train_return"], weights=rows["train_episodes"]))
 
-    def milestones(self) -> list[published.Milestone]:
+    def reference(self) -> Reference:
         environment, label = self.facts["environment"], self.facts["label"]
+        if agent := self.facts.get("ranges"):
+            known = published.evaluation_ranges(environment, agent)
+            by_step = dict(self.rows[["steps", "eval_return"]].tolist())
+            reached = {m: mean for m in known if (mean := m.mean_evaluation(by_step)) is not None}
+            fairness = (self.facts.get("unfair", ""), int(self.facts["judged_from"]))
+            return Reference(agent, "", True, tuple(known), reached, "eval_return", *fairness)
         agent = "dqn_without_replay" if label in WITHOUT_REPLAY else "dqn"
-        known = published.dopamine_ranges(environment, label)
-        known += published.minatar_points(environment, agent)
-        return [milestone for milestone in known if milestone.end <= self.rows["steps"][-1]]
+        ranges = published.dopamine_ranges(environment, label)
+        known = ranges or published.minatar_points(environment, agent)
+        passed = [milestone for milestone in known if milestone.end <= self.rows["steps"][-1]]
+        reached = {m: self.return_between(m.start, m.end) for m in passed}
+        return Reference(label, "", bool(ranges), tuple(known), reached)
 
 
-def draw(axes: Any, curves: list[Curve], column: str) -> None:
-    axes.set(xlabel="Million steps", ylabel=AXIS_NAMES[column])
-    for index, (label, seeds) in enumerate(grouped(curves, lambda c: c.facts["label"]).items()):
-        lines = [axes.plot(c.rows["steps"] / 1e6, c.rows[column], f"C{index}")[0] for c in seeds]
-        lines[0].set_label(label)
-    marks = sorted({milestone for curve in curves for milestone in curve.milestones()})
-    for index, (start, end, low, high) in enumerate(marks):
-        span, legend = [start / 1e6, end / 1e6], None if index else "published"
-        if low == high:
-            axes.plot(span, [low] * 2, "k", linewidth=3, label=legend)
-            continue
-        axes.fill_between(span, low, high, color="0.8", label=legend)
-        for curve in curves:
-            mean = curve.return_between(start, end)
-            axes.plot(span, [mean] * 2, "k--", label=None if index else "our mean there")
-    axes.legend(fontsize="small")
+def draw(axes: Any, curves: list[Curve], column: str, labels: list[str]) -> None:
+    """`labels` are those of all panels, so that each keeps its colour."""
+    in_frames = "ranges" in curves[0].facts
+    unit = published.STEPS_PER_MILLION_FRAMES if in_frames else 1e6
+    axes.set(xlabel=f"Million {'frames' if in_frames else 'steps'}", ylabel=AXIS_NAMES[column])
+    for curve in curves:
+        label, reference = curve.facts["label"], curve.reference()
+        colour = f"C{labels.index(label)}"
+        axes.plot(curve.rows["steps"] / unit, curve.rows[column], colour, label=label)
+        for (start, end, low, high, _), mean in reference.reached.items():
+            span = [start / unit, end / unit]
+            if reference.metric == "eval_return":  # These windows overlap, so a bar marks the end.
+                bar = {"color": "0.7", "linewidth": 10, "solid_capstyle": "butt", "zorder": 1}
+                axes.plot([end / unit] * 2, [low, high], label="three independent runs", **bar)
+                ring = {"color": colour, "label": "our mean of three evaluations"}
+                axes.plot(end / unit, mean, "o", fillstyle="none", **ring)
+            elif reference.is_range:
+                axes.fill_between(span, low, high, color="0.8", label="published")
+                axes.plot(span, [mean] * 2, "k--", label="our mean there")
+            else:
+                axes.plot(span, [low] * 2, "k", linewidth=3, zorder=3, label="published")
+    marks, names = axes.get_legend_handles_labels()
+    names_once = sorted(dict.fromkeys(names), key=lambda name: name not in labels)
+    axes.legend([marks[names.index(name)] for name in names_once], names_once, fontsize="small")
 
 
 def save_picture(study: str, curves: list[Curve]) -> None:
     panels = grouped(curves, lambda curve: curve.facts["environment"])
     figure = Figure((4.8 * len(panels), 3.4), layout="constrained")
+    labels = list(dict.fromkeys(curve.facts["label"] for curve in curves))
     for place, (environment, here) in enumerate(panels.items(), start=1):
-        draw(figure.add_subplot(1, len(panels), place, title=environment), here, DRAWN[study])
+        axes = figure.add_subplot(1, len(panels), place, title=environment)
+        draw(axes, here, DRAWN[study], labels)
     figure.savefig(PICTURES / f"{study}.png")
 
 
@@ -88,6 +107,17 @@ def print_table(curves: list[Curve]) -> None:
         print("|", " | ".join([*names, f"{seeds[0].rows['steps'][-1]:,.0f}", *figures]), "|")
 
 
+def print_verdicts(curves: list[Curve]) -> None:
+    print("\n| Game | Label | Seed | Frames | Ours | Three independent runs | Verdict |")
+    print("|---" * 7 + "|")
+    for curve in curves:
+        names = [curve.facts[key] for key in ("environment", "label", "seed")]
+        reference = curve.reference()
+        for m, mean in reference.reached.items():
+            figures = (verdicts.frames(m.end), f"{mean:.1f}", f"{m.low:.1f} to {m.high:.1f}")
+            print("|", " | ".join([*names, *figures, verdicts.at(m, [reference])]), "|")
+
+
 def listed(values: list[float]) -> str:
     if np.isnan(values).any():
         return ""
@@ -101,6 +131,7 @@ def main() -> None:
         if study in DRAWN:
             save_picture(study, own)
     print_table(curves)
+    print_verdicts([curve for curve in curves if "ranges" in curve.facts])
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from dopamine_like.analysis import drawing
 from dopamine_like.analysis.page import Block, Note, Picture, Row, Section, Table
 from dopamine_like.analysis.records import Curve, Run, grouped
 
-_METRICS = {
+METRICS = {
     "eval_return": "Periodic evaluation",
     "train_return": "Training return",
     "value_error": "Value error",
@@ -47,7 +47,7 @@ def draw(axes: Axes, line: Band, colour: Any, dashes: str = "-") -> Artist:
 
 def section(runs: list[Run], colours: dict[str, Any]) -> Section:
     blocks: list[Block] = []
-    for metric in _METRICS:
+    for metric in METRICS:
         if logged := [run for run in runs if metric in run.curves]:
             blocks += _figure(metric, logged, colours)
     return Section("Learning curves", blocks)
@@ -58,7 +58,7 @@ def _curves(run: Run, metric: str) -> list[Curve]:
 
 
 def _figure(metric: str, runs: list[Run], colours: dict[str, Any]) -> list[Block]:
-    name = _METRICS[metric]
+    name = METRICS[metric]
     by_environment = grouped(runs, lambda run: run.environment)
     figure, panels = drawing.panels(list(by_environment), "Steps", name)
     legend: dict[str, Artist] = {}

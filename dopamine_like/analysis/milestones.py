@@ -1,21 +1,22 @@
-"""Training curves over the published ranges and points for their protocol."""
+"""Curves over the published ranges and points for their protocol."""
 
-import collections
 import statistics
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from dopamine_like.analysis import curves, drawing
-from dopamine_like.analysis.page import Block, Flagged, Note, Picture, Row, Section, Table
-from dopamine_like.analysis.published import Milestone
+from dopamine_like.analysis import curves, drawing, published, verdicts
+from dopamine_like.analysis.page import Block, Note, Picture, Row, Section, Table
 from dopamine_like.analysis.records import Reference, Run, grouped
+
+_Pair = tuple[Run, Reference]
 
 _HEADINGS = {
     "environment": "Environment",
     "experiment": "Experiment",
     "steps": "Steps",
+    "frames": "Frames",
     "runs": "Runs",
     "mean": "Mean",
     "verdict": "Against the range",
@@ -25,6 +26,20 @@ _HEADINGS = {
     "share": "Of published %",
     "published": "Published agent",
 }
+_STANDINGS = {
+    "environment": "Environment",
+    "experiment": "Experiment",
+    "seeds": "Seeds",
+    "standing": "So far",
+}
+_EVALUATIONS = (
+    "A range is the lowest to the highest of three independent runs, from Sony's nnabla-rl: the "
+    "mean of the three evaluations that end there. A fourth run of the same agent would lie inside "
+    f"half the time. So a score is a miss only if it is over {published.MISS:.0%} below the range, "
+    "measured from random play, and a run is off track if it keeps missing for 2M frames or more. "
+    "Those runs start from other weights, with which DQN learns earlier, so a run with the "
+    "preset's weights is not judged before 10M frames. A step is four frames."
+)
 _RANGES = (
     "A range is the lowest to the highest of Dopamine's five runs: the mean training return in "
     "the million frames (250,000 steps) that end there. A sixth run of the same agent would lie "
@@ -37,41 +52,69 @@ _POINTS = (
 
 
 def section(runs: list[Run], colours: dict[str, Any]) -> Section:
-    title = "Against published curves"
-    pairs = [(run, run.reference) for run in runs if run.reference and "train_return" in run.curves]
-    if not pairs:
-        return Section(title, [])
-    by_panel = grouped(pairs, lambda pair: (pair[0].environment, pair[1].name))
-    titles = [f"{environment}: {name.split()[0]}" for environment, name in by_panel]
-    figure, panels = drawing.panels(titles, "Steps", "Training return")
+    pairs = [(run, run.reference) for run in runs if run.reference]
+    blocks = _standings([pair for pair in pairs if pair[1].metric == "eval_return"])
+    for metric in curves.METRICS:
+        if logged := [(r, ref) for r, ref in pairs if ref.metric == metric and metric in r.curves]:
+            blocks += _comparison(metric, logged, colours)
+    return Section("Against published curves", blocks)
+
+
+def _standings(pairs: list[_Pair]) -> list[Block]:
+    alike = grouped(pairs, lambda p: (p[0].environment, p[0].experiment, verdicts.standing(p[1])))
+    rows = [
+        {
+            "environment": environment,
+            "experiment": experiment,
+            "seeds": ", ".join(str(run.seed) for run, _ in seeds),
+            "standing": standing,
+        }
+        for (environment, experiment, standing), seeds in alike.items()
+    ]
+    return [Table("standings", rows, _STANDINGS)] if rows else []
+
+
+def _comparison(metric: str, pairs: list[_Pair], colours: dict[str, Any]) -> list[Block]:
+    name = curves.METRICS[metric]
+    by_panel = grouped(pairs, lambda pair: (pair[0].environment, pair[1].agent))
+    titles = [f"{environment}: {agent}" for environment, agent in by_panel]
+    figure, panels = drawing.panels(titles, "Steps", name)
     legend: dict[str, Artist] = {}
     rows: list[Row] = []
     for axes, here in zip(panels, by_panel.values(), strict=True):
-        lines = grouped(here, lambda p: (p[0].experiment, p[0].curves["train_return"].protocol))
+        lines = grouped(here, lambda p: (p[0].experiment, p[0].curves[metric].protocol))
         for (experiment, protocol), seeds in lines.items():
-            line = curves.band([run.curves["train_return"] for run, _ in seeds])
-            label = f"{experiment}  [{protocol.label}]"
-            legend[label] = curves.draw(axes, line, colours[experiment])
+            line = curves.band([run.curves[metric] for run, _ in seeds])
+            label, colour = f"{experiment}  [{protocol.label}]", colours[experiment]
+            legend[label] = curves.draw(axes, line, colour)
             labels = {"environment": seeds[0][0].environment, "experiment": experiment}
             labels["protocol"] = protocol.label
-            rows += [labels | row for row in _rows([reference for _, reference in seeds])]
+            own = _rows([reference for _, reference in seeds])
+            means = ([row[key] for row in own] for key in ("steps", "mean"))
+            axes.plot(*means, "o", color=colour, fillstyle="none", markersize=5, zorder=4)
+            rows += [labels | row for row in own]
         legend |= _draw(axes, here[0][1], max(run.steps for run, _ in here))
-    blocks: list[Block] = [
-        Note(text)
-        for text in dict.fromkeys(_RANGES if ref.is_range else _POINTS for _, ref in pairs)
-    ]
-    caption = "Training return over the published figures, up to the next milestone."
-    blocks.append(Picture("milestones", caption, drawing.png(figure, title, legend)))
+    blocks: list[Block] = [Note(text) for text in dict.fromkeys(_note(ref) for _, ref in pairs)]
+    caption = (
+        f"{name} over the published figures, up to the next milestone. "
+        "A ring is the mean that is compared with them."
+    )
+    png = drawing.png(figure, "Against published curves", legend)
+    blocks.append(Picture("milestones", caption, png))
     for protocol, alike in grouped(rows, lambda row: row["protocol"]).items():
         blocks += [Note(f"Protocol {protocol}:"), Table("milestones", alike, _HEADINGS)]
-    return Section(
-        title, blocks if rows else [*blocks, Note("No run has reached a milestone yet.")]
-    )
+    return blocks if rows else [*blocks, Note("No run has reached a milestone yet.")]
+
+
+def _note(reference: Reference) -> str:
+    if reference.metric == "eval_return":
+        return _EVALUATIONS
+    return _RANGES if reference.is_range else _POINTS
 
 
 def _draw(axes: Axes, reference: Reference, steps: int) -> dict[str, Artist]:
     shown = reference.milestones[: 1 + sum(m.end < steps for m in reference.milestones)]
-    _, ends, lows, highs = zip(*shown, strict=True)
+    _, ends, lows, highs, _ = zip(*shown, strict=True)
     marker = "_" if reference.is_range else "D"
     style: Any = {"color": drawing.PUBLISHED, "zorder": 3}
     axes.vlines(ends, lows, highs, linewidth=1.4, **style)
@@ -90,18 +133,10 @@ def _rows(references: list[Reference]) -> list[Row]:
         row: Row = {"steps": milestone.end, "runs": len(values), "mean": mean}
         if first.is_range:
             row |= {"published_min": milestone.low, "published_max": milestone.high}
-            row["verdict"] = _verdict(values, milestone)
+            row["verdict"] = verdicts.at(milestone, references)
+            row["frames"] = verdicts.frames(milestone.end)
         else:
             share = mean / milestone.low if milestone.low else None
             row |= {"published_mean": milestone.low, "share": share}
         rows.append(row | {"published": first.name})
     return rows
-
-
-def _verdict(values: list[float], milestone: Milestone) -> str:
-    places = collections.Counter(
-        "below" if value < milestone.low else "above" if value > milestone.high else "inside"
-        for value in sorted(values)
-    )
-    text = ", ".join(f"{n} {place}" if len(values) > 1 else place for place, n in places.items())
-    return text if set(places) == {"inside"} else Flagged(text)

@@ -3,11 +3,18 @@
 import csv
 import functools
 import importlib.resources
+import math
+import statistics
+from collections.abc import Mapping
 from typing import NamedTuple
 
 STEPS_PER_MILLION_FRAMES = 250_000
 # MinAtar's points are read from a smoothed curve, so this window is a choice made here.
 MINATAR_WINDOW = 100_000
+# One evaluation is too noisy, so a range of evaluations is of the mean of this many in a row.
+EVALUATIONS = 3
+# A score misses if it gains this much less over random play than the range's lowest run.
+MISS = 0.15
 
 
 class Score(NamedTuple):
@@ -19,12 +26,19 @@ class Score(NamedTuple):
 
 
 class Milestone(NamedTuple):
-    """The training return in the steps after `start`, up to and including `end`."""
+    """The mean return in the steps after `start`, up to and including `end`."""
 
     start: int
     end: int
     low: float
     high: float  # The same as `low` where only a mean is published.
+    miss_below: float = -math.inf
+
+    def mean_evaluation(self, by_step: Mapping[int, float]) -> float | None:
+        """Takes a run's evaluations at the very steps of the published ones, if it has them all."""
+        period = (self.end - self.start) // EVALUATIONS
+        found = [by_step.get(step, math.nan) for step in range(self.end, self.start, -period)]
+        return None if math.isnan(mean := statistics.fmean(found)) else mean
 
 
 def to_compare(game: str, protocol: str, agent: str | None) -> list[Score]:
@@ -65,6 +79,21 @@ def dopamine_ranges(game: str, agent: str | None) -> list[Milestone]:
         if (row["game"], row["agent"]) == (game, agent)
         for end in [int(row["million_frames"]) * length]
     ]
+
+
+def evaluation_ranges(game: str, agent: str | None) -> list[Milestone]:
+    """Returns the lowest and highest of nnabla-rl's three runs, in their periodic evaluations."""
+    rows = [r for r in _table("nnabla_rl_milestones") if (r["game"], r["agent"]) == (game, agent)]
+    random = find(game, "noop", "random")
+    milestones = []
+    for row in rows:
+        end = int(row["million_frames"]) * STEPS_PER_MILLION_FRAMES
+        start = end - EVALUATIONS * int(row["evaluation_period"])
+        low, high = float(row["min"]), float(row["max"])
+        # Until every published run beats random play, there is no gain to fall short of.
+        margin = MISS * (low - random.score) if random and low > random.score else math.inf
+        milestones.append(Milestone(start, end, low, high, low - margin))
+    return milestones
 
 
 def minatar_points(environment: str, agent: str) -> list[Milestone]:

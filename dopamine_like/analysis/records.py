@@ -114,12 +114,31 @@ class Curve(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """Published training returns, and a run's own at the milestones that it has passed."""
+    """Published returns, and a run's own at the milestones that it has passed.
 
-    name: str
+    Attributes:
+        metric: The column of metrics.csv that is compared.
+        unfair: Why the run gets no verdict, or "".
+        judged_from: The first step at which it gets one otherwise.
+    """
+
+    agent: str
+    source: str
     is_range: bool
     milestones: tuple[Milestone, ...]
     reached: dict[Milestone, float]
+    metric: str = "train_return"
+    unfair: str = ""
+    judged_from: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.agent} ({self.source})"
+
+    @property
+    def judged(self) -> dict[Milestone, float]:
+        late_enough = {m: value for m, value in self.reached.items() if m.end >= self.judged_from}
+        return {} if self.unfair else late_enough
 
 
 @dataclasses.dataclass

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dopamine_like.analysis import published, records
-from dopamine_like.analysis.records import Curve, Protocol, Reference, Run
+from dopamine_like.analysis import records
+from dopamine_like.analysis.records import Curve, Protocol, Run
 from dopamine_like.errors import UserError
-from dopamine_like.experiment import formats, gin_source, log_reader, saved_tests
+from dopamine_like.experiment import formats, gin_source, log_reader, references, saved_tests
 from dopamine_like.experiment.run_folder import MAY_CHANGE, RunFolder
 
 # Bindings, by a part of their names, in which the runs of one experiment may differ.
@@ -61,7 +61,8 @@ def _read(folder: RunFolder, warn: Callable[[str], None]) -> Run:
     settings = gin_source.values(statements)
     steps = int(metrics["steps"][-1])
     is_finished = len(metrics["steps"]) >= settings["Runner.num_iterations"]
-    curves = _training_curves(metrics, _protocol(facts, settings, records.TRAINING))
+    training = _protocol(facts, settings, records.TRAINING)
+    curves = _training_curves(metrics, training)
     evaluations = _evaluations(folder, metrics, facts, settings)
     if evaluations:
         curves["eval_return"] = evaluations[-1]
@@ -80,9 +81,14 @@ def _read(folder: RunFolder, warn: Callable[[str], None]) -> Run:
     if "train_return" in curves:
         scores.append(records.from_curve(curves["train_return"], records.TRAINING))
 
+    environment = str(facts["environment"])
+    reference = references.for_evaluation(
+        environment, settings, training, curves.get("eval_return")
+    ) or references.for_training(environment, settings, training, metrics, folder.path)
+
     return Run(
         folder=str(folder.path),
-        environment=str(facts["environment"]),
+        environment=environment,
         seed=int(settings["Runner.seed"]),
         is_atari=facts["name"] != "gymnasium",
         settings={k: v for k, v in settings.items() if not any(p in k for p in _NOT_LEARNING)},
@@ -93,7 +99,7 @@ def _read(folder: RunFolder, warn: Callable[[str], None]) -> Run:
         earlier_evaluations=evaluations[:-1],
         score=scores[0] if scores else None,
         other_tests=[(score, reason) for score, reason in tests if reason],
-        reference=_reference(folder.path, metrics, facts, settings),
+        reference=reference,
     )
 
 
@@ -135,31 +141,3 @@ def _protocol(facts: dict[str, Any], settings: dict[str, Any], measure: str) -> 
     if measure == records.TRAINING:
         facts["flicker"] = settings.get("Runner.training_flicker", 0)
     return Protocol.of_test(facts | {"name": records.protocol_name(facts)}, measure)
-
-
-def _reference(
-    path: Path, metrics: dict[str, np.ndarray], facts: dict[str, Any], settings: dict[str, Any]
-) -> Reference | None:
-    environment, agent = facts["environment"], settings.get("Evaluation.published")
-    if is_range := _protocol(facts, settings, records.TRAINING).rules == "sticky":
-        name = f"{agent} (Castro et al. 2018)"
-        milestones = published.dopamine_ranges(environment, agent)
-    else:
-        agent = "dqn" if settings.get("DQNAgent.replay", True) else "dqn_without_replay"
-        name = f"{agent} (Young and Tian 2019)"
-        milestones = published.minatar_points(environment, agent)
-    if not milestones:
-        return None
-    passed = [milestone for milestone in milestones if milestone.end <= metrics["steps"][-1]]
-    edges = {edge for milestone in passed for edge in (milestone.start, milestone.end)}
-    ends, returns, counts = (metrics[k] for k in ("steps", "train_return", "train_episodes"))
-    # episodes.csv is hundreds of times longer, so it is read only if a window splits an iteration.
-    if not edges <= {0, *ends} or (passed and np.isnan(counts).any()):
-        ends, returns = log_reader.training_episodes(path)
-        counts = np.ones_like(returns)
-    reached = {
-        milestone: float(np.average(returns[inside], weights=counts[inside]))
-        for milestone in passed
-        if (inside := (ends > milestone.start) & (ends <= milestone.end) & (counts > 0)).any()
-    }
-    return Reference(name, is_range, tuple(milestones), reached)
