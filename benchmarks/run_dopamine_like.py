@@ -17,7 +17,6 @@ def timed_iteration(work: workload.Work, *bindings: str) -> tuple[int, int, floa
         f"Runner.num_iterations = {math.ceil(work.untimed / work.steps) + 1}",
         f"Runner.num_envs = {work.num_envs}",
         "Runner.evaluation_steps = 0",
-        f"Compute.precision = '{work.precision}'",
     ]
     if work.warmup:
         plan.append(f"DQNAgent.min_replay_history = {work.warmup}")

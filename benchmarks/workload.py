@@ -24,7 +24,6 @@ class Work(NamedTuple):
     env: str = "pong"
     num_envs: int = 8  # For the systems that can step several.
     batch_size: int = 32
-    precision: str = "auto"  # Ours. Every peer computes in float32.
 
     @property
     def untimed(self) -> int:
@@ -39,7 +38,6 @@ _CARTPOLE = Work(("nature_dqn", "for_classic"), _SB3, 8_192, 2, env="CartPole-v1
 _A3C = Work(("a3c",), _SB3, 6_400, update_period=5, warmup=0, num_envs=16)
 _TUNED = {
     "nature_dqn": _NATURE,
-    "float32": _NATURE._replace(precision="float32", peers=("tf_agents",)),
     "rainbow": Work(("rainbow",), ("dopamine",), 768, warmup=512),
     "c51": Work(("c51",), ("dopamine",), 1_024, warmup=512),
     "qr_dqn": Work(("qr_dqn",), ("dopamine",), 1_024, warmup=512),
@@ -53,11 +51,18 @@ _TUNED = {
 }
 _VARIED = _NATURE._replace(peers=("tf_agents",), steps=1_024)
 _UNTUNED = {
-    "eighteen_actions": _VARIED._replace(env="seaquest"),
+    **{f"{x}_seaquest": _TUNED[x]._replace(env="seaquest") for x in ("rainbow", "c51", "qr_dqn")},
     "batch_256": _VARIED._replace(batch_size=256, steps=256, warmup=192),
     "one_env": _VARIED._replace(num_envs=1, warmup=512),
     "64_envs": _VARIED._replace(num_envs=64),
     "cartpole_dict": _CARTPOLE._replace(env="dict_cartpole:make"),
+}
+_GAMES = {
+    game: _NATURE._replace(env=game, peers=("tf_agents",))
+    for game in (
+        *("pong", "breakout", "qbert", "seaquest"),
+        *("ms_pacman", "space_invaders", "enduro", "riverraid"),
+    )
 }
 _ALONE = Work((), (), 512, warmup=256)
 _OTHER_PRESETS = {
@@ -75,8 +80,8 @@ _OTHER_PRESETS = {
 _OTHER_PRESETS["without_replay"] = Work(
     ("nature_dqn", "without_replay"), (), 1_024, warmup=64, num_envs=1
 )
-GROUPS = {"tuned": _TUNED, "untuned": _UNTUNED, "other_presets": _OTHER_PRESETS}
-WORKS = _TUNED | _UNTUNED | _OTHER_PRESETS
+GROUPS = {"tuned": _TUNED, "games": _GAMES, "untuned": _UNTUNED, "other_presets": _OTHER_PRESETS}
+WORKS = _TUNED | _GAMES | _UNTUNED | _OTHER_PRESETS
 
 
 def arguments() -> tuple[str, Work]:

@@ -44,7 +44,8 @@ class TwoStreams(networks.FullRainbowNetwork):
         return atari_lib.RainbowNetworkType((support * chances).sum(axis=1), logits, chances)
 
 
-name, work = workload.arguments()
+_, work = workload.arguments()
+name = work.gin_files[0]
 UNIFORM = {"replay_scheme": "uniform", "min_replay_history": work.warmup}
 DISTRIBUTIONAL: dict[str, Any] = {
     "c51": (rainbow_agent.JaxRainbowAgent, UNIFORM),

@@ -145,7 +145,8 @@ def _plan(found: list[Any], frame: np.ndarray, margins: Any, scale: float, shift
     cells = squares.reshape(rows.length * columns.length, -1)
     of_byte = np.full(frame.size, len(cells), np.uint32)
     of_byte[cells % frame.size] = np.arange(len(cells))[:, None]
-    stages, start = [], 0
+    stages: list[Stage] = []
+    start = 0
     for (convolution, norm), pair in zip(found, axes, strict=True):
         kernel_rows = start + _rows_by_tap(convolution.kernel.shape, 1 if stages else side)
         bias, filters = start + math.prod(convolution.kernel.shape), convolution.filters

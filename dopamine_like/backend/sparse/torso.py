@@ -34,7 +34,7 @@ def typed_list(stages: tuple[Stage, ...]) -> Any:
 
 @kernel
 def forward(stacks: Any, cells: screens.Cells, stages: Any, weights: Any, features: Any) -> Any:
-    """Fills `features` [B, F] from bytes [B, S, bytes of a frame]. Returns what `backward` needs."""
+    """Fills `features` [B, F] from bytes [B, S, frame]. Returns what `backward` needs."""
     pixels, history = screens.list_differences(stacks, cells), List()
     for stage in stages:
         sums, pairs = convolution.convolve(pixels, stage.wiring, weights, stage.rows, stage.filters)
