@@ -183,6 +183,8 @@ def descent(
     """
     optimizer.build(variables)
     update_step, sources = optimizer.update_step, [variable.value for variable in variables]
+    # With one replica this sum changes nothing, but makes each kernel wait for all gradients.
+    optimizer._all_reduce_sum_gradients = lambda pairs: pairs
     large = [i for i, source in enumerate(sources) if source.shape.num_elements() >= _OWN_KERNEL]
     small = [i for i in range(len(sources)) if i not in large]
 

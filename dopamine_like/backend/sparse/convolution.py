@@ -51,13 +51,16 @@ def convolve(
 
 
 @helper
-def add_weight_slopes(x: Pixels, pairs: Pairs, slopes: Any, gradient: Any, rows: Any) -> None:
-    """Takes the slopes of the sums."""
+def add_weight_slopes(
+    x: Pixels, pairs: Pairs, slopes: Any, gradient: Any, rows: Any, part: int, parts: int
+) -> None:
+    """Takes the slopes of the sums. It does one part of the taps."""
     values, channels, filters = x.values.ravel(), np.arange(rows.shape[1]), slopes.shape[1]
     for tap, sources, targets in _in_groups(pairs):
-        _add_product(
-            gradient, rows[tap], values, channels, sources, slopes.ravel(), targets, filters
-        )
+        if tap % parts == part:
+            _add_product(
+                gradient, rows[tap], values, channels, sources, slopes.ravel(), targets, filters
+            )
 
 
 @helper

@@ -34,10 +34,14 @@ def convolutions(plan: Plan, stacks: np.ndarray, *arrays: np.ndarray) -> tuple[A
         lambda i: torso.forward(stacks[parts[i]], cells, stages, weights, features[parts[i]]), count
     )
 
+    def part_backward(history: Any, slopes: np.ndarray) -> np.ndarray:
+        gradient, work = torso.backward(history, stages, weights, slopes)
+        shares = _threads_for(work // count)
+        _on_threads(lambda i: torso.add_kernel_slopes(history, stages, gradient, i, shares), shares)
+        return gradient
+
     def backward(slopes: np.ndarray) -> list[np.ndarray]:
-        left, *others = _on_threads(
-            lambda i: torso.backward(histories[i], stages, weights, slopes[parts[i]]), count
-        )
+        left, *others = _on_threads(lambda i: part_backward(histories[i], slopes[parts[i]]), count)
         for other in others:
             left += other
         gradients = []
@@ -52,18 +56,22 @@ def convolutions(plan: Plan, stacks: np.ndarray, *arrays: np.ndarray) -> tuple[A
 def rectified_product(x: np.ndarray, weights: np.ndarray) -> tuple[Any, Backward]:
     """Gives x @ weights. Going back, it leaves the slope at zero wherever x is zero."""
     usual, y = product.usual_values(x), matrix(len(x), weights.shape[1])
-    parts = max(1, min(_CORES, len(x) * weights.size // _WORK_PER_THREAD))
+    parts = _threads_for(len(x) * weights.size)
     _on_threads(lambda i: product.multiply(x, usual, weights, y, i, parts), parts)
 
     def backward(slopes: np.ndarray) -> list[np.ndarray]:
         found = matrix(*x.shape), matrix(*weights.shape)
-        parts = max(1, min(_CORES, 2 * len(x) * weights.size // _WORK_PER_THREAD))
+        parts = _threads_for(2 * len(x) * weights.size)
         _on_threads(
             lambda i: product.multiply_backward(x, usual, weights, slopes, found, i, parts), parts
         )
         return list(found)
 
     return y, backward
+
+
+def _threads_for(work: int) -> int:
+    return max(1, min(_CORES, work // _WORK_PER_THREAD))
 
 
 def _on_threads(function: Callable[[int], Any], parts: int) -> list[Any]:

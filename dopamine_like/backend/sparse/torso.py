@@ -46,18 +46,33 @@ def forward(stacks: Any, cells: screens.Cells, stages: Any, weights: Any, featur
 
 
 @kernel
-def backward(history: Any, stages: Any, weights: Any, feature_slopes: Any) -> np.ndarray:
-    """Returns the gradient, laid out as the weights are."""
-    gradient = floats(len(weights))
+def backward(history: Any, stages: Any, weights: Any, feature_slopes: Any) -> Any:
+    """Takes the slopes back to each stage's sums, and leaves them in place of those sums.
+
+    Returns the gradient, laid out as the weights are, which still lacks the kernels' part. Also
+    returns that part's multiply-adds.
+    """
+    gradient, work = floats(len(weights)), 0
     gradient[:] = 0
     slopes = screens.expand_backward(history[-1][2], feature_slopes)
     for index in range(len(stages) - 1, -1, -1):
         stage, (pixels, pairs, sums) = stages[index], history[index]
         activation.activate_backward(sums, _norm(stage, weights), slopes, gradient[stage.bias :])
-        convolution.add_weight_slopes(pixels, pairs, slopes, gradient, stage.rows)
+        history[index] = pixels, pairs, screens.Pixels(sums.starts, sums.places, slopes)
+        work += pairs.groups[-1].sum() * stage.rows.shape[1] * stage.filters
         if index:
             slopes = convolution.input_slopes(pixels, pairs, slopes, weights, stage.rows)
-    return gradient
+    return gradient, work
+
+
+@kernel
+def add_kernel_slopes(history: Any, stages: Any, gradient: Any, part: int, parts: int) -> None:
+    """Follows `backward`. The parts share out the taps, so no result depends on their number."""
+    for index, stage in enumerate(stages):
+        pixels, pairs, slopes = history[index]
+        convolution.add_weight_slopes(
+            pixels, pairs, slopes.values, gradient, stage.rows, part, parts
+        )
 
 
 @helper
