@@ -5,6 +5,7 @@ import itertools
 import math
 import mmap
 import os
+import platform
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +20,8 @@ _MEMORY_LIMITS = {  # For versions 2 and 1 of control groups.
     Path("/sys/fs/cgroup"): "memory.max",
     Path("/sys/fs/cgroup/memory"): "memory.limit_in_bytes",
 }
+# M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in megabytes.
+_MALLOC_SETTINGS = {-1: 256, -2: 64, -3: 32}
 _CPU_QUOTAS = {  # They give the time allowed, then the period in which it is.
     Path("/sys/fs/cgroup"): ["cpu.max"],
     Path("/sys/fs/cgroup/cpu"): ["cpu.cfs_quota_us", "cpu.cfs_period_us"],
@@ -79,6 +82,16 @@ def clear(address: int, size: int) -> None:
     with ThreadPoolExecutor(parts) as threads:
         for start, stop in itertools.pairwise(edges):
             threads.submit(ctypes.memset, start, 0, stop - start)
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from giving large freed arrays back to the system, which must then clear them.
+
+    An update frees and takes again the same arrays, so that clearing would slow every one.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for setting, megabytes in _MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(setting, megabytes * 2**20)
 
 
 def resident_memory() -> int:

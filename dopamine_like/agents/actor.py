@@ -35,7 +35,7 @@ class ActionValues:
         alone = alone or network.is_sparse  # Those kernels find their own threads.
         self._for_one, self._for_many = (
             backend.compile_function(self._forward, reads=network.variables, xla=xla, alone=alone)
-            for xla in (not network.is_sparse, not network.is_convolutional)
+            for xla in (True, not network.is_convolutional)
         )
         self.push = compile_push()
 

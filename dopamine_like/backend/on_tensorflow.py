@@ -171,6 +171,7 @@ def in_lanes(function: Callable[[Any], Any], batch: Any) -> Any:
 def sparse_form(torso: keras.Model, frame: Any) -> Any:
     from dopamine_like.backend.sparse import models  # Importing Numba takes half a second.
 
+    hardware.keep_freed_memory()
     return models.sparse_form(torso, frame)
 
 

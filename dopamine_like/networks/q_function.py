@@ -39,8 +39,8 @@ class QFunction:
         frame = _frame_of_bytes(spec) if sparse and self.is_convolutional else None
         self._sparse = frame and backend.sparse_form(parts.torso, frame)
         self.is_sparse = bool(self._sparse)
-        self._head = (
-            self._sparse.head(parts.head) if self._sparse and not parts.core else parts.head
+        self._sparse_head = (
+            self._sparse.head(parts.head) if self._sparse and not parts.core else None
         )
         self.is_noisy = bool(parts.noise_sizes)
         self.memory_shape = (2, parts.core.units if parts.core else 0)
@@ -49,7 +49,7 @@ class QFunction:
 
     def features(self, stacks: Any, training: bool = False) -> Any:
         """Maps [M, S, ...] to [M, F] through the torso alone."""
-        if self._sparse:
+        if self._sparse and _can_share(stacks):
             features = self._sparse.features(stacks, training)
         else:
             torso = functools.partial(self._torso, training=training)
@@ -75,11 +75,11 @@ class QFunction:
     ) -> tuple[Any, Any]:
         """Maps [B, T, S, ...] to [B, T, F] through the torso and any core; also returns memory."""
         batch, time, *stack = stacks.shape
-        features = self.features(ops.reshape(stacks, (batch * time, *stack)), training)
-        features = ops.reshape(features, (batch, time, -1))
+        states = ops.reshape(stacks, (batch * time, *stack))
+        features = ops.reshape(self.features(states, training), (batch, time, -1))
         if self.parts.core is None:
             return features, memory
-        product = self._sparse.product if self._sparse else ops.matmul
+        product = self._sparse.product if self._sparse and _can_share(states) else ops.matmul
         return self.parts.core(features, first, memory, product=product)
 
     def outputs(self, features: Any, draw: Draw) -> Any:
@@ -89,7 +89,8 @@ class QFunction:
         if self.is_noisy:
             ends = np.cumsum(self.parts.noise_sizes).tolist()
             arguments += [draw["noise"][:, a:b] for a, b in zip([0, *ends], ends, strict=False)]
-        return self._head(arguments)
+        is_sparse = self._sparse_head and _can_share(features)
+        return (self._sparse_head if is_sparse else self.parts.head)(arguments)
 
     def draw(
         self, rng: np.random.Generator, passes: tuple[int, ...], rows: int, quantiles: int
@@ -113,6 +114,11 @@ class QFunction:
 
     def _adds_losses(self, training: bool) -> bool:
         return training and _may_add_losses(self.parts.torso)
+
+
+def _can_share(batch: Any) -> bool:
+    """A lone sample has nothing in common with another, and is quicker on the dense kernels."""
+    return batch.shape[0] > 1
 
 
 def _may_add_losses(layer: Any) -> bool:
