@@ -6,19 +6,22 @@ BIN := .venv/bin
 HAS_TF_AGENTS := $(shell $(or $(wildcard $(BIN)/python),$(PYTHON)) -c 'import sys; print("yes" * (sys.version_info < (3, 12)))')
 TF_AGENTS_PYTHON := .venv-tf-agents/bin/python
 SITE := -c 'import site; print(site.getsitepackages()[0])'
-ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective pqn) \
+ON_BOTH_BACKENDS := $(patsubst %,tests/test_%.py,replay trees prioritized losses optimizers objective pqn gpu_setup regularisers) \
 	tests/test_agent.py::test_it_learns_the_true_values_of_a_chain
 
-.PHONY: demo test test-tf-agents test-slow test-installs install-lowest install-newest lint benchmark check-gpu
+.PHONY: demo test test-bounds test-tf-agents test-slow test-installs install-lowest install-newest lint benchmark check-gpu
 
 demo: .venv/installed
 	$(BIN)/dopamine-like train --base_dir=runs/quick_pong --gin_files=quick_pong
 	$(BIN)/dopamine-like evaluate --base_dir=runs/quick_pong
 
 test: .venv/installed-dev
-	$(MAKE) -j 2 lint $(if $(HAS_TF_AGENTS),test-tf-agents)
+	$(MAKE) -j 2 $(if $(HAS_TF_AGENTS),test-tf-agents) lint test-bounds
 	KERAS_BACKEND=tensorflow $(BIN)/pytest -n 2
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 $(ON_BOTH_BACKENDS)
+
+test-bounds: .venv/installed-dev
+	KERAS_BACKEND=tensorflow NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/test_sparse_kernels.py
 
 test-tf-agents: .venv-tf-agents/installed
 	KERAS_BACKEND=tensorflow $(TF_AGENTS_PYTHON) -m pytest tests/tf_agents/test_*.py

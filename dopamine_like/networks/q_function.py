@@ -89,8 +89,9 @@ class QFunction:
         if self.is_noisy:
             ends = np.cumsum(self.parts.noise_sizes).tolist()
             arguments += [draw["noise"][:, a:b] for a, b in zip([0, *ends], ends, strict=False)]
-        is_sparse = self._sparse_head and _can_share(features)
-        return (self._sparse_head if is_sparse else self.parts.head)(arguments)
+        if self._sparse_head and _can_share(features):
+            return self._sparse_head(arguments)
+        return self.parts.head(arguments)
 
     def draw(
         self, rng: np.random.Generator, passes: tuple[int, ...], rows: int, quantiles: int
