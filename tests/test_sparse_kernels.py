@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dopamine_like import backend
-from dopamine_like.backend.sparse import passes, plan, product
+from dopamine_like.backend.sparse import compiler, passes, plan, product
 from dopamine_like.networks.layers import Layers
 
 CONTENTS = ("sprites", "identical", "noise", "black")
@@ -173,6 +173,11 @@ def test_any_other_network_is_left_to_the_dense_kernels(layers):
     for layer in layers():
         x = layer(x)
     assert read(keras.Model(first, keras.layers.Flatten()(x)), (12, 12, 16)) is None
+
+
+def test_a_kernel_that_cannot_be_cached_still_runs():
+    from_no_file = eval("lambda x: x + 1")
+    assert compiler.kernel(from_no_file)(1) == 2
 
 
 @pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="The checks are off.")

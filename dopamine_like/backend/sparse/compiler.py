@@ -1,5 +1,6 @@
 """Compiles kernels with Numba, and keeps them on disk."""
 
+import contextlib
 import hashlib
 import importlib
 from collections.abc import Callable
@@ -31,10 +32,14 @@ helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapp
 
 def kernel(function: Callable[..., Any]) -> Any:
     """For functions that Python calls. They run without the interpreter's lock."""
-    with mock.patch.object(numba.config, "CACHE_DIR", _CACHE_FOLDER):
-        return numba.njit(
-            function, nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True
-        )
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    # Where no folder can be written, as in some containers, each process compiles for itself.
+    with (
+        mock.patch.object(numba.config, "CACHE_DIR", _CACHE_FOLDER),
+        contextlib.suppress(RuntimeError),
+    ):
+        compiled.enable_caching()
+    return compiled
 
 
 @helper
