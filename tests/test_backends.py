@@ -25,7 +25,8 @@ def test_one_update_is_the_same_on_both_backends(tmp_path, preset):
         assert (results[-1]["backend"], results[-1]["updates"]) == (name, 1)
     one, other = results
     for scalar in ("loss", "mean_q", "gradient_norm"):
-        assert one[scalar] == pytest.approx(other[scalar], rel=1e-5)
+        # A mean near zero has the rounding of the larger numbers that it is made of.
+        assert one[scalar] == pytest.approx(other[scalar], rel=1e-5, abs=1e-7)
     assert np.abs(one["change"]).max() > 1e-6
     np.testing.assert_allclose(one["change"], other["change"], atol=3e-8, rtol=1e-4)
 
