@@ -14,7 +14,7 @@ figure = Figure(figsize=(7.5, 5.4), layout="constrained")
 for row, (game, title) in zip(figure.subplots(len(GAMES), 3), GAMES.items(), strict=True):
     emulator = ale_py.AtariVectorEnv(game, 1, stack_num=4)
     emulator.reset(seed=0)
-    actions = rng.integers(emulator.single_action_space.n, size=(400, 1))
+    actions = rng.integers(len(emulator.ale.get_action_set()), size=(400, 1))
     played = np.stack([emulator.step(action)[0][0].copy() for action in actions])
     stacks = played[rng.choice(np.arange(50, len(played)), BATCH)]
     reference = stats.mode(stacks[:, -1]).mode
