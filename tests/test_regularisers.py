@@ -30,7 +30,7 @@ def torso_with(last=None, **regulariser):
 
 
 # Each of the 16 filters has side² weights of 1, and reads as many inputs of 1.
-@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize("batch", [1, 8])
 @pytest.mark.parametrize("side", [2, 21], ids=["products", "convolutions"])
 @pytest.mark.parametrize(
     ("torso", "slope"),

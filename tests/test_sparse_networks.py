@@ -86,7 +86,7 @@ def new_network(spec, *bindings, **settings):
 def test_colour_planes_that_come_first_are_read_as_the_dense_kernels_read_them():
     part = Part("observation", (3, 40, 44), "uint8", leading_axes=1, scaling=(0, 0.5))
     spec = Spec(part.shape, "uint8", 2, whole=part)
-    stacks = np.random.default_rng(0).integers(0, 3, (4, 2, *part.shape), np.uint8)
+    stacks = np.random.default_rng(0).integers(0, 3, (8, 2, *part.shape), np.uint8)
     sparse = new_network(spec, "Compute.kernels = 'sparse'")
     assert_equal_to_rounding(sparse, QFunction(sparse.parts, spec, "float32"), stacks)
 
@@ -121,7 +121,7 @@ def test_sparse_kernels_that_cannot_run_are_refused():
 
 def test_a_pass_keeps_nothing_once_it_is_done():
     network = new_network(ATARI, "Compute.kernels = 'sparse'", hidden_units=64)
-    stacks = np.ones((2, 2, 84, 84), np.uint8)
+    stacks = np.ones((8, 2, 84, 84), np.uint8)
     outputs_and_gradients(network, stacks)
     backend.compile_function(network.features)(stacks)
     calls = [x for x in gc.get_objects() if type(x) is operations._Call]

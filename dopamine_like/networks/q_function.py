@@ -15,6 +15,9 @@ from dopamine_like.networks.q_network import Parts
 # The random inputs of one pass through the head: "noise" and "quantiles", as far as it takes any.
 Draw = dict[str, Any]
 
+# The reference costs about five samples, so a smaller batch is quicker on the dense kernels.
+_LEAST_SPARSE_BATCH = 8
+
 
 class QFunction:
     """Maps stacks of observations to features, and features to outputs [M, A, Z].
@@ -118,8 +121,7 @@ class QFunction:
 
 
 def _can_share(batch: Any) -> bool:
-    """A lone sample has nothing in common with another, and is quicker on the dense kernels."""
-    return batch.shape[0] > 1
+    return batch.shape[0] >= _LEAST_SPARSE_BATCH
 
 
 def _may_add_losses(layer: Any) -> bool:
