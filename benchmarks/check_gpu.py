@@ -6,7 +6,6 @@ The tests, a resume with a full replay and `quick_pong` share the GPU. The table
 import argparse
 import csv
 import json
-import math
 import os
 import re
 import signal
@@ -49,7 +48,7 @@ class Checks:
     def __init__(self, folder: Path, stands_in: bool) -> None:
         self._folder, self._sizes = folder, ON_A_STAND_IN if stands_in else ON_A_GPU
         self._python = [sys.executable, *[str(HERE / "stand_in.py")] * stands_in]
-        self.deadline = math.inf
+        self.deadline = time.monotonic() + SECONDS_SHARED * (4 if stands_in else 1)
 
     def tests(self) -> Result:
         workers = f"--numprocesses={min(4, hardware.cores() // 2)}"
@@ -144,7 +143,6 @@ def main() -> None:
     os.environ["KERAS_BACKEND"] = backend.NAME
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
         checks = Checks(Path(folder), given.stand_in)
-        checks.deadline = math.inf if given.stand_in else started + SECONDS_SHARED
         sharing = {
             check.__name__: threads.submit(attempt, check.__name__, check)
             for check in (checks.tests, checks.resume, checks.quick_pong)
