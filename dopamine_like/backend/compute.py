@@ -35,7 +35,7 @@ class Compute:
     eager: bool = False
 
     def tries_sparse(self, is_atari: bool) -> bool:
-        """Every Atari game leaves enough unchanged for the sparse kernels to beat bfloat16."""
+        """On Atari the sparse kernels beat bfloat16, even in the two busy games that were timed."""
         if backend.NAME != "tensorflow" or backend.accelerator() or self.eager:
             return False
         if self.kernels != "auto":
